@@ -1,0 +1,3 @@
+from neurotrait.cli import main
+
+main()

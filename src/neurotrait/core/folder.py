@@ -1,0 +1,160 @@
+"""Writing a cohort or a study: resumably, and never over anything that is not ours."""
+
+import json
+import platform
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from neurotrait.core.errors import InputError, listing
+from neurotrait.core.stored import FORMAT_VERSION, MANIFEST, PARTS, read_manifest
+from neurotrait.core.tables import write_tsv
+from neurotrait.core.tasks import Parts, digest, write_json
+
+_LOCK = ".neurotrait.lock"
+_STAGING = ".neurotrait.staging"
+_LIBRARIES = ("neurotrait", "numpy", "scipy", "pandas", "torch", "edfio")
+
+
+class Draft:
+    """A folder being written. What it held before stays whole until `publish`."""
+
+    def __init__(self, path: Path, manifest: dict[str, Any], before: dict[str, Any]) -> None:
+        self.path = path
+        self.manifest = manifest
+        self.parts = Parts(path / PARTS)
+        self.staging = path / _STAGING
+        self._before = before
+
+    def key(self, *things: Any) -> str:
+        """Name a task of this command. Other library versions may give other numbers."""
+        return digest(self.manifest["versions"], self.manifest["fingerprint"], *things)
+
+    def file(self, name: str) -> Path:
+        """Return where to write the file that `publish` will move to `name`."""
+        path = self.staging / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def table(self, name: str, table: pd.DataFrame) -> None:
+        write_tsv(table, self.file(f"{name}.tsv"))
+
+    def publish(self, *, keep_parts: Iterable[str] = (), **facts: Any) -> None:
+        staged = (file for file in self.staging.rglob("*") if file.is_file())
+        names = sorted(file.relative_to(self.staging).as_posix() for file in staged)
+        owned = set(self._before["files"])
+        if foreign := [n for n in names if n not in owned and (self.path / n).exists()]:
+            raise InputError(
+                f"{self.path} holds {listing(foreign)}, which neurotrait did not write and will "
+                "not replace. Move that away, or choose another --out."
+            )
+        manifest = {**self.manifest, **facts}
+        write_json({**manifest, "files": sorted(owned.union(names))}, self.path / MANIFEST)
+        for name in names:
+            (self.path / name).parent.mkdir(exist_ok=True)
+            (self.staging / name).replace(self.path / name)
+        for name in owned.difference(names):
+            # A manifest may come from someone else, so it cannot point outside its folder.
+            if (self.path / name).parent.resolve().is_relative_to(self.path.resolve()):
+                (self.path / name).unlink(missing_ok=True)
+        write_json({**manifest, "complete": True, "files": names}, self.path / MANIFEST)
+        self.parts.keep_only(keep_parts)
+
+    @property
+    def finished(self) -> bool:
+        """Whether this very command already ran to its end here."""
+        before = self._before
+        return (
+            before["complete"]
+            and not _differences(before, self.manifest)
+            and all((self.path / name).exists() for name in before["files"])
+        )
+
+
+@contextmanager
+def write_folder(
+    path: Path, kind: str, options: dict[str, Any], *, fingerprint: str | None, overwrite: bool
+) -> Iterator[Draft]:
+    """Lock `path` for one command.
+
+    With no `fingerprint`, changed inputs do not make it a different command: a cohort follows
+    its files, and gives their fingerprint when it is published.
+    """
+    if path.exists() and not path.is_dir():
+        raise InputError(f"--out {path} is a file. Name a folder.")
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "complete": False,
+        "options": json.loads(json.dumps(options, default=str)),
+        "fingerprint": fingerprint,
+        "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        "files": [],
+    }
+    _previous(path, manifest, overwrite)  # refuse before leaving any trace
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing to {path}. Wait, or use another --out.") from None
+    with lock, threadpool_limits(1):
+        before = _previous(path, manifest, overwrite)
+        draft = Draft(path, manifest, before or manifest)
+        if before is None:
+            write_json(manifest, path / MANIFEST)
+        shutil.rmtree(draft.staging, ignore_errors=True)
+        draft.staging.mkdir()
+        draft.parts.path.mkdir(exist_ok=True)
+        try:
+            yield draft
+        except InputError:
+            # The corrected command will differ from this one, and must not need --overwrite.
+            if not read_manifest(path)["files"]:
+                write_json({**manifest, "options": None}, path / MANIFEST)
+            raise
+        else:
+            with suppress(OSError):
+                draft.parts.path.rmdir()
+        finally:
+            shutil.rmtree(draft.staging, ignore_errors=True)
+
+
+def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:
+    """Return the manifest of what the folder holds, if this command may write over it."""
+    if not (path / MANIFEST).exists():
+        visible = [file.name for file in path.glob("*") if not file.name.startswith(".")]
+        if visible and not overwrite:
+            raise InputError(
+                f"{path} is not empty ({listing(visible, 3)}). Choose another --out, or give "
+                "--overwrite to write beside those files."
+            )
+        return None
+    before = read_manifest(path)
+    if before["options"] is None:
+        return None
+    if before["kind"] != manifest["kind"]:
+        raise InputError(f"{path} holds an {before['kind']}. Choose another --out.")
+    if (changes := _differences(before, manifest)) and not overwrite:
+        raise InputError(
+            f"{path} was written by a different command ({listing(changes, 3)}). "
+            "Choose another --out, or give --overwrite."
+        )
+    return before
+
+
+def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    changes = [
+        f"{name.replace('_', '-')} was {before['options'].get(name)}"
+        for name, value in now["options"].items()
+        if before["options"].get(name) != value
+    ]
+    if not changes and now["fingerprint"] not in (None, before["fingerprint"]):
+        changes.append("its input data were different")
+    return changes

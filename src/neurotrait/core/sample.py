@@ -1,0 +1,228 @@
+"""From a cohort's table and a study's options to the people, labels and covariates analysed."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import InputError, counted, listing, shorten
+from neurotrait.core.ids import match_ids
+from neurotrait.core.participants import ID, find_column, read_participants, value_key
+from neurotrait.core.tables import NUMBER
+
+_POSITIVE = ("female", "abnormal", "1", "true", "yes")
+_NEGATIVE = ("control", "controls", "healthy", "hc", "normal")
+_MISSING_CODES = ("-999", "-9999")
+_AS_CATEGORY = ":category"
+
+
+@dataclass
+class Sample:
+    """The rows that a study analyses. `table` keeps the cohort's row numbers as its index."""
+
+    table: pd.DataFrame
+    target: str = ""
+    positive: str = ""
+    negative: str = ""
+    adjust: dict[str, str] = field(default_factory=dict)
+    """Each adjusted column, and whether it is a `number` or a `category`."""
+    groups: str | None = None
+    blocks: str | None = None
+    excluded: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return (self.table[self.target] == self.positive).to_numpy()
+
+    @property
+    def units(self) -> np.ndarray:
+        """A code per row; rows that share one are never split."""
+        return self.codes(self.groups) if self.groups else pd.factorize(self.table[ID])[0]
+
+    def codes(self, column: str) -> np.ndarray:
+        return pd.factorize(_keys(self.table[column]))[0]
+
+    def names(self, labels: np.ndarray) -> np.ndarray:
+        return np.where(labels, self.positive, self.negative)
+
+    def covariates(self) -> np.ndarray:
+        """Return the adjusted columns as numbers, with one indicator per category."""
+        columns = [np.empty((len(self.table), 0))]
+        for name, kind in self.adjust.items():
+            if kind == "number":
+                columns.append(_numbers(self.table, name).to_numpy()[:, None])
+            else:
+                codes = self.codes(name)
+                columns.append(codes[:, None] == np.arange(codes.max() + 1))
+        return np.hstack(columns)
+
+    def drop(self, rows: pd.Series, reason: str | pd.Series) -> None:
+        reasons = pd.Series(reason, index=self.table.index)
+        self.excluded += zip(self.table[ID][rows], reasons[rows], strict=True)
+        self.table = self.table[~rows]
+
+    def describe(self) -> dict[str, Any]:
+        """Return the part of `summary.json` that every study shares."""
+        people = self.table.groupby(self.target)[ID].nunique()
+        return {
+            "n_participants": self.table[ID].nunique(),
+            "classes": {name: int(people[name]) for name in (self.positive, self.negative)},
+            "target": self.target,
+            "positive": self.positive,
+            "negative": self.negative,
+            "adjust": self.adjust,
+            "groups": self.groups,
+            "blocks": self.blocks,
+        }
+
+
+def select_sample(
+    table: pd.DataFrame,
+    *,
+    target: str,
+    positive: str | None = None,
+    where: Sequence[str] = (),
+    participants: Path | None = None,
+    adjust: Sequence[str] = (),
+    groups: str | None = None,
+    blocks: str | None = None,
+) -> Sample:
+    """Narrow a cohort's table, recording why each row goes, and settle the two classes."""
+    sample = Sample(table.copy())
+    if participants is not None:
+        _keep_listed(sample, participants)
+    everyone = sample.table
+    for condition in where:
+        _keep_where(sample, condition, everyone)
+    sample.target = find_column(sample.table, target, "--target")
+    sample.groups = groups and find_column(sample.table, groups, "--groups")
+    sample.blocks = blocks and find_column(sample.table, blocks, "--blocks")
+    adjusted = {
+        find_column(sample.table, name.removesuffix(_AS_CATEGORY), "--adjust"): name
+        for name in adjust
+    }
+    for name in filter(None, [sample.target, *adjusted, sample.groups, sample.blocks]):
+        cells = sample.table[name]
+        sample.drop(cells.isna() | _keys(cells).isin(_MISSING_CODES), f"{name} is missing")
+        if sample.table.empty:
+            raise InputError(f"Nobody in the sample has a value for {name}. Fill in that column.")
+    _settle_classes(sample, positive)
+    for name, typed in adjusted.items():
+        _add_covariate(sample, name, as_category=typed.endswith(_AS_CATEGORY))
+    return sample
+
+
+def _keys(column: pd.Series) -> pd.Series:
+    return column.map(lambda value: value_key(value, column.name), na_action="ignore")
+
+
+def _keep_listed(sample: Sample, path: Path) -> None:
+    listed = read_participants(path)
+    found = match_ids(list(listed[ID]), list(sample.table[ID].unique()))
+    listed.index = pd.Index(found.ids)
+    absent = listed[ID][listed.index.isna()]
+    if len(absent) == len(listed):
+        raise InputError(
+            f"No id in {path} ({listing(absent, 3)}) is in the cohort "
+            f"({listing(sample.table[ID], 3)}). Use the same ids in both."
+        )
+    sample.notes += found.notes
+    if len(absent):
+        sample.notes.append(
+            f"The cohort lacks {counted(len(absent), 'person')} of {path.name}: {listing(absent)}."
+        )
+    sample.excluded += [(id_, f"in {path.name}, but not in the cohort") for id_ in absent]
+    sample.drop(~sample.table[ID].isin(listed.index), f"not in {path.name}")
+    have = {name.casefold() for name in sample.table}
+    for name in listed:
+        if name.casefold() not in have:
+            sample.table[name] = sample.table[ID].map(listed[name][listed.index.notna()])
+
+
+def _keep_where(sample: Sample, condition: str, everyone: pd.DataFrame) -> None:
+    parsed = re.fullmatch(r"([^!=<>]+)(!=|==?)(.+)", condition)
+    if not parsed:
+        raise InputError(f"--where {shorten(condition)}: write COLUMN=A,B or COLUMN!=A,B.")
+    name = find_column(everyone, parsed[1], "--where")
+    present = set(_keys(everyone[name]).dropna())
+    whole = value_key(parsed[3], name)
+    values = {whole} if whole in present else {value_key(v, name) for v in parsed[3].split(",")}
+    if unknown := sorted(values - present):
+        raise InputError(
+            f"--where {shorten(condition)}: nobody has {name} {listing(unknown)}. "
+            f"Its values are {listing(everyone[name].dropna().unique(), 12)}."
+        )
+    keys = _keys(sample.table[name])
+    keep = keys.notna() & (keys.isin(values) != (parsed[2] == "!="))
+    sample.drop(~keep, f"does not meet {condition}")
+    if sample.table.empty:
+        raise InputError(f"--where {shorten(condition)} leaves nobody. Loosen the conditions.")
+
+
+def _settle_classes(sample: Sample, positive: str | None) -> None:
+    name = sample.target
+    keys = _keys(sample.table[name])
+    if {"female", "male"} <= set(keys):
+        reasons = f"{name} is '" + sample.table[name] + "', neither female nor male"
+        sample.drop(~keys.isin(["female", "male"]), reasons)
+        keys = keys[sample.table.index]
+    spelling = sample.table[name].groupby(keys).agg(lambda cells: cells.mode().iloc[0])
+    sample.table[name] = keys.map(spelling)
+    counts = keys.value_counts().sort_index()
+    seen = listing((f"{spelling[key]} ({count})" for key, count in counts.items()), 8)
+    if len(counts) == 1:
+        raise InputError(f"{name} has only one class in this sample: {seen}. A study needs two.")
+    if len(counts) > 2:
+        raise InputError(
+            f"{name} has {len(counts)} classes, but a study needs two: {seen}. "
+            f"Choose two with --where {name}=A,B."
+        )
+    if positive is not None:
+        chosen = value_key(positive, name)
+        if chosen not in counts:
+            raise InputError(f"--positive {shorten(positive)}: the classes of {name} are {seen}.")
+    else:
+        chosen = min(counts.index, key=lambda k: (k not in _POSITIVE, k in _NEGATIVE, counts[k]))
+    sample.positive = spelling[chosen]
+    sample.negative = spelling.drop(chosen).iloc[0]
+
+
+def _add_covariate(sample: Sample, name: str, *, as_category: bool) -> None:
+    is_number = _pointed(sample.table[name]).str.fullmatch(NUMBER)
+    is_number |= sample.table[name].str.fullmatch(r"\d{1,3}(?:[,. ]\d{3})+(?:[,.]\d+)?")
+    kind = "number" if is_number.any() and not as_category else "category"
+    if kind == "number":
+        _numbers(sample.table, name)
+    codes = sample.codes(name)
+    unmixed = (pd.Series(sample.labels).groupby(codes).nunique() == 1).all()
+    if unmixed and (kind == "category" or codes.max() == 1):
+        raise InputError(
+            f"--adjust {name}: each of its values has one class of {sample.target} only, so "
+            "adjusting for it would remove the target itself. Leave it out."
+        )
+    sample.adjust[name] = kind
+
+
+def _pointed(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(",", ".")
+
+
+def _numbers(table: pd.DataFrame, name: str) -> pd.Series:
+    cells = table[name]
+    values = pd.to_numeric(_pointed(cells), errors="coerce").astype(float)
+    commas = cells.str.contains(",", regex=False)
+    bad, fix = ~np.isfinite(values), f"Correct it, or give --adjust {name}{_AS_CATEGORY}."
+    if not bad.any() and cells[commas].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+        bad, fix = commas, "Its comma could mark thousands or decimals: write it without one."
+    if bad.any():
+        row = bad.idxmax()
+        raise InputError(
+            f"--adjust {name}: the value '{shorten(cells[row])}' of {table.at[row, ID]} "
+            f"is not a plain number. {fix}"
+        )
+    return values

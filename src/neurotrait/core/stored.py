@@ -1,0 +1,126 @@
+"""Reading a cohort or a study from its folder. `--help` imports this, so it stays light."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from neurotrait.core.errors import InputError
+from neurotrait.core.options import PathLike
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+FORMAT_VERSION = 1
+MANIFEST = "neurotrait.json"
+PARTS = "parts"
+_TEXT = (
+    "participant_id",
+    "cohort",
+    "name",
+    "truth",
+    "predicted",
+    "reason",
+    "file",
+    "part",
+    "stage",
+)
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        newer = manifest["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path / MANIFEST} is damaged. Write to a new folder.") from None
+    if newer:
+        raise InputError(
+            f"{path} has format version {manifest['format_version']}, but this neurotrait reads "
+            f"up to {FORMAT_VERSION}. Upgrade neurotrait."
+        )
+    return manifest
+
+
+@dataclass
+class _Stored:
+    path: Path
+    manifest: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def open(cls, path: PathLike, kind: str | None = None) -> Self:
+        """Open a finished folder; `kind` can demand one, such as `fMRI cohort`."""
+        path, noun = Path(path), cls.__name__.lower()
+        if not (path / MANIFEST).is_file():
+            command = "prepare" if noun == "cohort" else "study"
+            raise InputError(f"{path} is not a {noun}. Name a folder that `{command}` wrote.")
+        manifest = read_manifest(path)
+        if not manifest["kind"].endswith(kind or noun):
+            wanted = f"an {kind}" if kind else f"a {noun}"
+            raise InputError(f"{path} holds an {manifest['kind']}, but this needs {wanted}.")
+        if not manifest["complete"]:
+            raise InputError(f"{path} is unfinished. Run the command that writes it again.")
+        return cls(path, manifest)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Read `<name>.tsv`."""
+        from neurotrait.core.tables import read_tsv
+
+        text = None if name == "participants" else _TEXT
+        return self._read(f"{name}.tsv", lambda file: read_tsv(file, text))
+
+    def array(self, name: str) -> np.ndarray:
+        """Memory-map `<name>.npy`."""
+        import numpy as np
+
+        return self._read(f"{name}.npy", lambda file: np.load(file, mmap_mode="r"))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return self._read("summary.json", lambda file: json.loads(file.read_bytes()))
+
+    @property
+    def participants(self) -> pd.DataFrame:
+        return self.table("participants")
+
+    @property
+    def excluded(self) -> pd.DataFrame:
+        return self.table("excluded")
+
+    @property
+    def parcels(self) -> pd.DataFrame:
+        return self.table("parcels")
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def _read(self, name: str, reader: Any) -> Any:
+        try:
+            return reader(self.path / name)
+        except (FileNotFoundError, ValueError, EOFError):
+            raise InputError(
+                f"{self.path / name} is missing or damaged. Write it again with --overwrite."
+            ) from None
+
+
+class Cohort(_Stored):
+    """What `prepare` wrote."""
+
+
+class Study(_Stored):
+    """What `study` wrote."""
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.table("predictions")
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"

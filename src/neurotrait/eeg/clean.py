@@ -1,0 +1,53 @@
+"""The preprocessing recipe, on arrays of channels by samples."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+from scipy import signal
+
+from neurotrait.core.errors import InputError
+
+RATE = 100
+HIGH_PASS_HZ = 1.0
+_RATES = (50, 50_000)
+
+
+def resample(samples: np.ndarray, rate: float) -> np.ndarray:
+    """Bring one whole channel from its own rate to 100 Hz."""
+    if not _RATES[0] <= rate <= _RATES[1]:
+        raise InputError(f"is sampled at {rate:g} Hz, outside {_RATES[0]} to {_RATES[1]:,} Hz")
+    ratio = Fraction(RATE / rate).limit_denominator(5_000)
+    # The filter's ripple would turn a large offset into a tone.
+    centred = samples - samples.mean()
+    return signal.resample_poly(centred, ratio.numerator, ratio.denominator, padtype="line")
+
+
+def high_pass(data: np.ndarray) -> np.ndarray:
+    """Apply a fourth-order Butterworth filter forwards and backwards."""
+    sections = signal.butter(4, HIGH_PASS_HZ, "highpass", fs=RATE, output="sos")
+    return signal.sosfiltfilt(sections, data, padlen=3 * RATE)
+
+
+def normalise(stretches: Sequence[np.ndarray]) -> np.ndarray:
+    """Join a recording's stretches, take the average reference, and z-score each channel."""
+    data = np.concatenate(stretches, axis=1)
+    scale = data.std()
+    data -= data.mean(0)
+    data -= data.mean(1, keepdims=True)
+    deviation = data.std(1, keepdims=True)
+    if not (deviation > 1e-9 * scale).all():
+        raise InputError("has no signal left under an average reference: its channels are equal")
+    return (data / deviation).astype(np.float32)
+
+
+def window_starts(lengths: Sequence[int], window: int) -> list[int]:
+    """Tile each stretch with windows. A remainder of half a window or more gets one at the end."""
+    starts: list[int] = []
+    offset = 0
+    for length in lengths:
+        starts += range(offset, offset + length - window + 1, window)
+        if length > window and length % window >= window / 2:
+            starts.append(offset + length - window)
+        offset += length
+    return starts

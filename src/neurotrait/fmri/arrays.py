@@ -1,0 +1,146 @@
+"""Reading one file of numbers: parcel time series or a connectivity matrix."""
+
+import csv
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from neurotrait.core.errors import InputError, shorten
+from neurotrait.core.tables import MISSING, NUMBER, read_text
+from neurotrait.core.tasks import Result
+
+SUFFIXES = (".1D", ".csv", ".tsv", ".txt", ".npy")
+MAX_VALUES = 50_000_000
+_CELL = re.compile(rf"{NUMBER}|[+-]?(?:inf|infinity|nan)", re.IGNORECASE)
+_INDEX_NAMES = frozenset({"", "time", "t", "tr", "volume", "frame", "index", "timepoint"})
+
+Names = list[str] | None
+
+
+def read_array(path: Path) -> Result:
+    """Return a file's `values`, with its shape, its labels and whether it is a `matrix`."""
+    columns: Names = None
+    rows: Names = None
+    if path.suffix.lower() == ".npy":
+        values = _read_npy(path)
+    else:
+        values, rows, columns = _read_delimited(path)
+    return describe(values, rows=rows, columns=columns)
+
+
+def describe(values: np.ndarray, *, rows: Names = None, columns: Names = None) -> Result:
+    if values.ndim != 2 or min(values.shape) < 2:
+        raise InputError(f"has shape {values.shape}, but must be a table of two or more parcels")
+    matrix = _as_matrix(values)
+    record = {"shape": values.shape, "labels": [rows, columns], "matrix": matrix is not None}
+    return Result(record, {"values": values if matrix is None else matrix.astype(np.float32)})
+
+
+def _read_npy(path: Path) -> np.ndarray:
+    try:
+        values = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError, OverflowError) as error:
+        raise InputError(f"damaged, or not an array of numbers ({shorten(str(error))})") from None
+    if values.dtype.kind not in "fiu" or values.size > MAX_VALUES:
+        raise InputError(
+            f"holds {values.size:,} values of type {values.dtype}, "
+            f"but must hold at most {MAX_VALUES:,} real numbers"
+        )
+    return np.array(values.squeeze(), float)
+
+
+def _as_matrix(values: np.ndarray) -> np.ndarray | None:
+    """Return the full matrix if `values` is symmetric, or is one triangle of a matrix."""
+    if values.shape[0] != values.shape[1]:
+        return None
+    if np.allclose(values, values.T, atol=2e-3, equal_nan=True):
+        return values
+    upper = np.triu(np.ones(values.shape, bool), 1)
+    for blank in (upper, upper.T):
+        if not np.nan_to_num(values[blank]).any():
+            return np.where(blank, values.T, values)
+    return None
+
+
+def _read_delimited(path: Path) -> tuple[np.ndarray, Names, Names]:
+    lines = [line for line in read_text(path).splitlines() if line.strip(" \t,;")]
+    if not lines:
+        raise InputError("is empty")
+    typical = lines[len(lines) // 2].strip()
+    separator = next((mark for mark in "\t;," if mark in typical), " ")
+    if separator == "," and re.search(r"\d +-?\d+,", typical):
+        separator = " "  # the commas are decimal ones
+    if separator == " ":
+        lines = [line.strip() for line in lines]
+    elif all(line.rstrip(" ").endswith(separator) for line in lines if separator in line):
+        lines = [line.rstrip(" ").removesuffix(separator) for line in lines]
+
+    def split(line: str) -> list[str]:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        return [cell.strip() for cell in cells]
+
+    try:
+        # Whatever stands above the first row of numbers is a title, or the header.
+        width = len(split(lines[len(lines) // 2]))
+        start = next(i for i, line in enumerate(lines) if _is_data(line, split(line), width))
+        body = [line for line in lines[start:] if not line.startswith("#")]
+        n_labels = next(i for i, cell in enumerate(split(body[0])) if _is_number(cell))
+        rows = [split(line)[0] for line in body] if n_labels == 1 else None
+        if n_labels:
+            body = [separator.join(split(line)[n_labels:]) for line in body]
+        values = _numbers(body, separator)
+    except (StopIteration, csv.Error):
+        raise InputError("holds no table of numbers") from None
+    except ValueError as error:
+        raise InputError(f"damaged: {shorten(str(error).split(';')[0], 120)}") from None
+    header = [cell.lstrip("# ") for cell in split(lines[start - 1].lstrip("# "))] if start else []
+    fits = values.shape[1] <= len(header) <= width and all(header[1:])
+    return _without_counters(values, rows, header[-values.shape[1] :] if fits else None)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_CELL.fullmatch(cell.replace(",", "."))) or cell.casefold() in MISSING
+
+
+def _is_data(line: str, cells: list[str], width: int) -> bool:
+    """Whether a line is a row of numbers, perhaps after labels."""
+    filled = [cell for cell in cells[min(2, width - 1) :] if cell]
+    return not line.startswith("#") and bool(filled) and all(map(_is_number, filled))
+
+
+def _numbers(lines: list[str], separator: str) -> np.ndarray:
+    if separator != ",":
+        lines = [line.replace(",", ".") for line in lines]
+    delimiter = None if separator == " " else separator
+    parse = partial(np.loadtxt, delimiter=delimiter, quotechar='"', comments=None, ndmin=2)
+    try:
+        return parse(lines)
+    except ValueError:
+        # Missing cells are rare, and reading cell by cell takes several times longer.
+        return parse(lines, converters=lambda c: "nan" if c.strip().casefold() in MISSING else c)
+
+
+def _without_counters(
+    values: np.ndarray, rows: Names, columns: Names
+) -> tuple[np.ndarray, Names, Names]:
+    """Drop a first row or column that only numbers the others, or gives their time."""
+    if columns is None and len(values) > 2 and _counts(values[0, 1:], values[1:]):
+        columns = [f"{label:g}" for label in values[0]]
+        columns[0] = columns[0].replace("nan", "")
+        values, rows = values[1:], rows and rows[1:]
+    named_index = columns is not None and columns[0].casefold() in _INDEX_NAMES
+    if rows is None and (named_index or _counts(values[:, 0], values[:, 1:])):
+        values, columns = values[:, 1:], columns and columns[1:]
+    return values, rows, columns
+
+
+def _counts(line: np.ndarray, rest: np.ndarray) -> bool:
+    """Whether `line` holds labels (rising whole numbers) or times (even steps), unlike `rest`."""
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(line)
+    if len(line) < 3 or not (steps > 0).all():
+        return False
+    even = len(line) > 3 and np.allclose(steps, steps[0], rtol=1e-6)
+    return even or ((line % 1 == 0).all() and bool((np.nan_to_num(rest, posinf=0) % 1).any()))

@@ -1,0 +1,140 @@
+"""Making a folder of arrays agree: which axis holds the parcels, in which order, as r or z."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurotrait.core.errors import InputError, listing
+from neurotrait.core.intake import Intake
+from neurotrait.core.tasks import Parts
+from neurotrait.fmri import connectome
+
+MAX_PARCELS = 5_000
+
+
+@dataclass
+class Layout:
+    """How to turn each file of an intake into the same parcels."""
+
+    intake: Intake
+    parts: Parts
+    n_parcels: int
+    time_axis: int
+    """For files whose shape leaves it open."""
+    values: str | None
+    names: list[str] | None = None
+
+    def series(self, name: str) -> np.ndarray | None:
+        """Return (volumes, parcels), or None for a matrix."""
+        if self.intake.records[name]["matrix"]:
+            return None
+        array = self._array(name)
+        return (array if self._parcel_axis(name) else array.T)[:, self._order(name)]
+
+    def connectome(self, name: str) -> np.ndarray:
+        series = self.series(name)
+        if series is not None:
+            return connectome.from_timeseries(series)
+        matrix, order = self._array(name), self._order(name)
+        values = self.values or connectome.matrix_values(matrix)
+        assert values is not None
+        return connectome.from_matrix(matrix[order][:, order], values)
+
+    def labels(self, name: str) -> list[str] | None:
+        record = self.intake.records[name]
+        rows, columns = record["labels"]
+        labels = (columns or rows) if record["matrix"] else (rows, columns)[self._parcel_axis(name)]
+        return None if labels == [str(i) for i in range(self.n_parcels)] else labels
+
+    def _array(self, name: str) -> np.ndarray:
+        return np.asarray(self.parts.array(self.intake.keys[name], "values"))
+
+    def _parcel_axis(self, name: str) -> int:
+        shape = self.intake.records[name]["shape"]
+        return 1 - self.time_axis if shape[0] == shape[1] else shape.index(self.n_parcels)
+
+    def _order(self, name: str) -> list[int] | slice:
+        labels = self.labels(name)
+        if labels is None or self.names is None or labels == self.names:
+            return slice(None)
+        if sorted(labels) != sorted(self.names) or len(set(labels)) < len(labels):
+            other = [label for label in labels if label not in self.names] or labels
+            raise InputError(f"names its parcels unlike the other files ({listing(other, 3)})")
+        return [labels.index(label) for label in self.names]
+
+
+def find_layout(intake: Intake, parts: Parts, values: str | None, time_axis: str | None) -> Layout:
+    """Settle the layout that most files share, and exclude those that cannot have it."""
+    shapes = {name: tuple(intake.records[name]["shape"]) for name in intake.files}
+    series = {name: shape for name, shape in shapes.items() if not intake.records[name]["matrix"]}
+    matrices = Counter(shape[0] for name, shape in shapes.items() if name not in series)
+    axis = ("rows", "columns").index(time_axis) if time_axis else None
+    if axis is not None:
+        n_parcels = (matrices + Counter(s[1 - axis] for s in series.values())).most_common(1)[0][0]
+    elif matrices.total() > len(series):
+        n_parcels, axis = matrices.most_common(1)[0][0], 0
+    else:
+        n_parcels, axis = _infer(intake, parts, series)
+    if n_parcels > MAX_PARCELS:
+        raise InputError(
+            f"The files in {intake.root} have {n_parcels:,} parcels; the limit is {MAX_PARCELS:,}."
+        )
+    for name, shape in shapes.items():
+        if n_parcels not in (shape[1 - axis : 2 - axis] if time_axis else shape):
+            intake.exclude(
+                name, f"is {shape[0]} by {shape[1]}, but others have {n_parcels} parcels"
+            )
+
+    layout = Layout(intake, parts, n_parcels, axis, values)
+    named = Counter(tuple(labels) for name in intake.files if (labels := layout.labels(name)))
+    layout.names = list(named.most_common(1)[0][0]) if named else None
+    if values is None:
+        for name in set(intake.files).difference(series):
+            if connectome.matrix_values(parts.array(intake.keys[name], "values")) is None:
+                raise InputError(
+                    f"{intake.root / name} could hold correlations or Fisher z: its diagonal and "
+                    "its range do not settle it. Give --values r or --values z."
+                )
+    return layout
+
+
+def _infer(intake: Intake, parts: Parts, shapes: dict[str, tuple[int, ...]]) -> tuple[int, int]:
+    """Return the number of parcels, and the axis of time in most files."""
+    sizes = Counter(size for shape in shapes.values() for size in set(shape)).most_common(2)
+    (size, count), (other, other_count) = sizes[0], sizes[-1]
+    holders = [shape for shape in shapes.values() if size in shape]
+    oblong = [shape for shape in holders if shape[0] != shape[1]]
+    by_shape = size, int(sum(shape[0] == size for shape in oblong) > len(oblong) / 2)
+    # Scans differ in length, and atlases do not. A few odd files prove nothing.
+    if size != other and other_count <= count / 2 and oblong:
+        return by_shape
+
+    shape = Counter(holders).most_common(1)[0][0]
+    alike = [name for name in shapes if shapes[name] == shape]
+    axis = _labelled_time_axis(intake.records[alike[0]]["labels"])
+    if axis is None:
+        some = alike[:: max(1, len(alike) // 24)]
+        axis = connectome.time_axis([parts.array(intake.keys[name], "values") for name in some])
+    if axis is None and other_count < count and oblong:
+        return by_shape
+    if axis is None and (shape[0] > shape[1] or shape[0] < connectome.MIN_VOLUMES):
+        axis = int(shape[0] < shape[1])
+    if axis is None:
+        raise InputError(
+            f"The files in {intake.root} are {shape[0]} by {shape[1]}, and nothing shows which "
+            "way time runs. Give --time-axis rows (one row per volume) or --time-axis columns."
+        )
+    intake.notes.append(
+        f"Files of {shape[0]} by {shape[1]} were read as {shape[axis]} volumes of "
+        f"{shape[1 - axis]} parcels. If that is wrong, give --time-axis."
+    )
+    return shape[1 - axis], axis
+
+
+def _labelled_time_axis(labels: list[list[str] | None]) -> int | None:
+    """Names that are more than a counter (`V1`, `V2`) belong to parcels."""
+    for axis, names in enumerate(labels):
+        if names and len({name.rstrip("0123456789.") for name in names}) > 1:
+            return 1 - axis
+    return None

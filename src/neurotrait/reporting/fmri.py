@@ -1,0 +1,99 @@
+"""The words and figures of an fMRI study."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import counted
+from neurotrait.core.stored import Study
+from neurotrait.reporting.drawing import BLUE, GREY, ORANGE, percent_axis, picture, whole_numbers
+from neurotrait.reporting.words import trait
+
+TEMPLATE = "fmri.html"
+
+
+def answer(study: Study) -> tuple[str, str]:
+    summary, best = study.summary, _ranked(study).iloc[0]
+    parcels, found = counted(summary["n_parcels"], "parcel"), summary["n_significant"]
+    name = "" if best["name"] == str(best["parcel"]) else f" ({best['name']})"
+    evidence = (
+        f"In {counted(summary['n_participants'], 'person')}, held-out balanced accuracy averages "
+        f"{summary['balanced_accuracy']:.1%} over {parcels}, where chance is 50%. The highest is "
+        f"{best['balanced_accuracy']:.1%}, in parcel {best['parcel']}{name}."
+    )
+    if found is None:
+        return (
+            f"{trait(summary)} was not tested against chance.",
+            f"{evidence} A verdict needs 19 permutations or more, and 999 or more to be stable.",
+        )
+    evidence += (
+        f" A parcel counts if it exceeds {summary['threshold']:.1%}, which the best of all parcels "
+        f"does in at most 5% of {counted(summary['n_permutations'], 'permutation')} of the labels."
+    )
+    if found:
+        return f"{trait(summary)} is detectable in {found:,} of {parcels}.", evidence
+    return (
+        f"{trait(summary)} was not detected in any of {parcels}.",
+        f"{evidence} A small effect can go undetected in a sample of this size.",
+    )
+
+
+def content(study: Study) -> dict[str, Any]:
+    parcels, null = _ranked(study), study.table("null")["max_balanced_accuracy"]
+    limit = study.summary["threshold"]
+    significant = parcels["p_fwe"] <= study.summary["alpha"]
+    return {
+        "parcels": parcels.assign(significant=significant),
+        "by_parcel": picture(_by_parcel, parcels, significant, limit, size=(9, 3.8)),
+        "against_null": len(null) and picture(_against_null, parcels, null, limit, size=(9, 3)),
+    }
+
+
+def _ranked(study: Study) -> pd.DataFrame:
+    parcels = study.parcels.dropna(subset="balanced_accuracy")
+    return parcels.sort_values("balanced_accuracy", ascending=False, kind="stable")
+
+
+def _by_parcel(
+    figure: Any, parcels: pd.DataFrame, significant: pd.Series, limit: float | None
+) -> None:
+    axes = figure.subplots()
+    axes.axhline(0.5, color="black", linewidth=0.8, label="chance")
+    if limit is not None:
+        axes.axhline(limit, color=ORANGE, linestyle="--", label=f"threshold ({limit:.1%})")
+    others = "parcel" if limit is None else "not significant"
+    for rows, label, face in ((significant, "significant", BLUE), (~significant, others, "none")):
+        if rows.any():
+            chosen = parcels[rows]
+            axes.scatter(
+                chosen["parcel"],
+                chosen["balanced_accuracy"],
+                s=20,
+                facecolors=face,
+                edgecolors=GREY if face == "none" else face,
+                label=label,
+            )
+    whole_numbers(axes.xaxis, "Parcel")
+    percent_axis(axes.yaxis, "Balanced accuracy")
+    figure.legend(loc="outside upper center", ncols=4)
+
+
+def _against_null(figure: Any, parcels: pd.DataFrame, null: pd.Series, limit: float | None) -> None:
+    axes = figure.subplots()
+    observed = parcels["balanced_accuracy"]
+    # Scores come in steps; bins that hold unequal numbers of steps would look like structure.
+    values = np.unique(np.round([*observed, *null], 7))
+    step = np.diff(values).min() if len(values) > 1 else 0.01
+    width = step * max(1, round(np.ptp(values) / 40 / step))
+    bins = np.arange(values[0] - step / 2, values[-1] + width, width)
+    for scores, label, style in (
+        (null, "best parcel of each permutation", {"color": GREY, "alpha": 0.6}),
+        (observed, "parcels, true labels", {"color": BLUE, "histtype": "step", "linewidth": 1.8}),
+    ):
+        axes.hist(scores, bins, weights=np.full(len(scores), 1 / len(scores)), label=label, **style)
+    if limit is not None:
+        axes.axvline(limit, color=ORANGE, linestyle="--", label="threshold")
+    percent_axis(axes.xaxis, "Balanced accuracy")
+    percent_axis(axes.yaxis, "Share")
+    figure.legend(loc="outside upper center", ncols=3)

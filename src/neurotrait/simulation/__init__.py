@@ -1,0 +1,1 @@
+"""Simulated cohorts with planted effects, for the demo and the tests."""

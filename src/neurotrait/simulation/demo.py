@@ -1,0 +1,98 @@
+"""The demo: simulate files as a user would have them, then run the real commands on them."""
+
+from pathlib import Path
+
+import edfio
+import numpy as np
+
+from neurotrait import eeg, fmri
+from neurotrait.core.errors import check_range
+from neurotrait.core.folder import Draft, write_folder
+from neurotrait.core.participants import ID
+from neurotrait.core.stored import Study
+from neurotrait.eeg.channels import SCALP
+from neurotrait.simulation import signals
+
+PLANTED_PARCELS = (4, 13, 22, 27, 35)
+PLANTED_ELECTRODES = ("P3", "Pz", "P4", "O1", "O2")
+
+
+def run_demo(
+    out: Path, *, seed: int, jobs: int | None, device: str | None, overwrite: bool
+) -> list[Study]:
+    check_range("--seed", seed, 0, 2**32 - 1)
+    data = out / "simulated-data"
+    options = {"seed": seed}
+    with write_folder(data, "simulation", options, fingerprint=None, overwrite=overwrite) as draft:
+        if overwrite or not draft.finished:
+            fmri_rng, eeg_rng = np.random.default_rng(seed).spawn(2)
+            _simulate_fmri(draft, fmri_rng)
+            _simulate_eeg(draft, eeg_rng)
+            draft.publish()
+
+    connectomes = fmri.prepare(
+        data / "fmri",
+        participants=data / "fmri-participants.tsv",
+        out=out / "simulated-fmri",
+        jobs=jobs,
+        overwrite=overwrite,
+    )
+    recordings = eeg.prepare(
+        data / "eeg",
+        participants=data / "eeg-participants.tsv",
+        out=out / "simulated-eeg",
+        crop=(0, 60),
+        window=20,
+        no_asr=True,
+        jobs=jobs,
+        overwrite=overwrite,
+    )
+    return [
+        fmri.study(
+            connectomes,
+            target="group",
+            out=out / "fmri-study",
+            adjust=["age"],
+            permutations=199,
+            seed=seed,
+            jobs=jobs,
+            device=device,
+            overwrite=overwrite,
+        ),
+        eeg.study(
+            recordings,
+            target="group",
+            out=out / "eeg-study",
+            seeds=3,
+            epochs=12,
+            folds=3,
+            batch_size=16,
+            seed=seed,
+            jobs=jobs,
+            device=device,
+            overwrite=overwrite,
+        ),
+    ]
+
+
+def _simulate_fmri(draft: Draft, rng: np.random.Generator) -> None:
+    table = signals.people(80, rng)
+    draft.table("fmri-participants", table)
+    coupled = [label - 1 for label in PLANTED_PARCELS]
+    for id_, group in zip(table[ID], table["group"], strict=True):
+        strength = 0.28 if group == "planted" else 0.0
+        series = signals.parcel_series(int(rng.integers(140, 200)), 40, coupled, strength, rng)
+        np.savetxt(draft.file(f"fmri/{id_}_timeseries.tsv"), series, "%.4f", "\t")
+
+
+def _simulate_eeg(draft: Draft, rng: np.random.Generator) -> None:
+    table, rate = signals.people(40, rng), 128
+    draft.table("eeg-participants", table)
+    for id_, group in zip(table[ID], table["group"], strict=True):
+        strength = rng.uniform(0.4, 1.2) if group == "planted" else rng.uniform(0, 0.5)
+        data = signals.eeg_signals(60, rate, PLANTED_ELECTRODES, strength, rng)
+        channels = [
+            edfio.EdfSignal(samples, rate, label=f"EEG {name}", physical_dimension="uV")
+            for name, samples in zip(SCALP, data, strict=True)
+        ]
+        edfio.Edf(channels).write(draft.file(f"eeg/{id_}.edf"))

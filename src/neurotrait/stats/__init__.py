@@ -1,0 +1,1 @@
+"""Splits, permutations, scores and intervals, on arrays alone."""
