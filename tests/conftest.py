@@ -1,0 +1,79 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import neurotrait
+from neurotrait.cli import run
+from neurotrait.simulation import signals
+
+DATA = Path(os.environ.get("NEUROTRAIT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("real data are absent: set NEUROTRAIT_TEST_DATA (see docs/development.md)")
+    return DATA
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA GPU")
+    return request.param
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command; return its status, standard output and standard error."""
+
+    def call(*arguments):
+        return run([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def real_connectomes(data):
+    def load(cohort):
+        packed = np.load(data / "fmri" / cohort / "connectomes.npz")
+        size = int(packed["n_parcels"])
+        z = np.zeros((len(packed["participant_id"]), size, size), np.float32)
+        i, j = np.triu_indices(size, 1)
+        z[:, i, j] = z[:, j, i] = packed["triu"]
+        return pd.Index(packed["participant_id"]), z
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def simulate_series():
+    """Write a file of 12 parcels per person; parcels 2, 6 and 10 are coupled in `planted`."""
+
+    def write(folder, count=40, strength=0.6, seed=0):
+        rng = np.random.default_rng(seed)
+        table = signals.people(count, rng)
+        table["site"] = np.resize(["north", "south"], count)
+        table["family"] = [f"f{row // 2}" for row in range(count)]
+        (folder / "raw").mkdir(parents=True)
+        for id_, group in zip(table["participant_id"], table["group"], strict=True):
+            volumes, own = int(rng.integers(100, 140)), strength * (group == "planted")
+            np.save(
+                folder / "raw" / f"{id_}.npy",
+                signals.parcel_series(volumes, 12, [1, 5, 9], own, rng),
+            )
+        table.to_csv(folder / "people.tsv", sep="\t", index=False)
+        return folder / "raw", folder / "people.tsv"
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def fmri_cohort(tmp_path_factory, simulate_series):
+    folder = tmp_path_factory.mktemp("fmri")
+    raw, table = simulate_series(folder)
+    return neurotrait.fmri.prepare(raw, participants=table, out=folder / "cohort")

@@ -1,0 +1,193 @@
+"""Tables, ids and the choice of a sample."""
+
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from neurotrait import InputError
+from neurotrait.core.ids import match_files
+from neurotrait.core.participants import read_participants
+from neurotrait.core.sample import select_sample
+from neurotrait.core.tables import read_tsv, write_tsv
+
+CLEAN = "participant_id\tsex\tsite\n007\tF\tZürich\n008\tM\tn/a\n"
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "people.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_participants(path, **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\t", ";"),
+        CLEAN.replace("\t", ", "),
+        CLEAN.replace("\t", "   "),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\t\r\n\t\t\r\n"),
+        "Participant\n\n" + CLEAN,
+        CLEAN.replace("participant_id", "Participant ID"),
+        CLEAN.replace("F", " female ").replace("M", "Male").replace("n/a", ""),
+        CLEAN + CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, content):
+    assert read(tmp_path, content).fillna("?").to_dict("list") == {
+        "participant_id": ["007", "008"],
+        "sex": ["female", "male"],
+        "site": ["Zürich", "?"],
+    }
+
+
+def test_xlsx(tmp_path):
+    pd.DataFrame({"Subject": [7, 8], "age": [30.5, None]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    table = read_participants(tmp_path / "t.xlsx")
+    assert table.fillna("?").to_dict("list") == {"participant_id": ["7", "8"], "age": ["30.5", "?"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name,sex\na,F\n", "no column named participant_id.*--id-column"),
+        ("participant_id,participant_id\na,a\n", "two columns named participant_id"),
+        ("subject,SUB_ID\na,b\n", "subject, SUB_ID.*--id-column"),
+        ("participant_id,sex\nsub-1,F\n1,M\n", r"sub-1 has different rows \(2, 3\)"),
+        ("participant_id,age\na,39,5\n", "row 2: 3 cells under 2"),
+        ("participant_id,sex\n,F\n", "row 2: no id"),
+        ('participant_id,note\na,"open\nb,fine\n', "Check its quotes"),
+        ("participant_id,sex\n", "no rows"),
+        (bytes(range(256)), "not text"),
+    ],
+)
+def test_bad_tables(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "name", ["ds000001", "ds000221", "ds000228", "ds000244", "ds001547", "ds002330", "ds004602"]
+)
+def test_real_tables_give_their_counts(data, name):
+    folder = data / "imaging/participants"
+    expected = pd.read_csv(folder / "expected_counts.tsv", sep="\t", index_col=0).loc[name]
+    sample = select_sample(
+        read_participants(folder / name / "participants.tsv"), target=expected["sex_column"]
+    )
+    assert sample.describe()["classes"] == {"female": expected["female"], "male": expected["male"]}
+    assert len(sample.excluded) == expected["other"]
+
+
+def test_formulas_stay_text_and_come_back(tmp_path):
+    table = pd.DataFrame({"=a": ["=1+1", "-3.5", "@x", "'=b", 'a\t"b"', "+"]}, dtype="str")
+    write_tsv(table, tmp_path / "t.tsv")
+    assert (tmp_path / "t.tsv").read_text().split("\n")[:4] == ["'=a", "'=1+1", "-3.5", "'@x"]
+    pd.testing.assert_frame_equal(read_tsv(tmp_path / "t.tsv"), table)
+
+
+@pytest.mark.parametrize(
+    ("file", "ids", "expected"),
+    [
+        ("sub-02_run-1.csv", ["1", "2"], "2"),
+        ("sub-0050772/func/series.1D", ["50772"], "50772"),
+        ("sub-10.csv", ["sub-1"], None),
+        ("sub-09/ses-01/a_01.csv", ["01"], None),
+        ("01.csv", ["sub-01"], "sub-01"),
+        ("UCLA_1_0051207_rois_cc200.1D", ["UCLA_1_0051207", "1", "200"], "UCLA_1_0051207"),
+        ("PaloAlto_08-02-08.1_matrix.txt", ["PaloAlto_08-02-08"], None),
+        (
+            "PaloAlto_08-02-08.1_matrix.txt",
+            ["PaloAlto_08-02-08", "PaloAlto_08-02-08.1"],
+            "PaloAlto_08-02-08.1",
+        ),
+        ("subject00_1.EDF", ["Subject00", "Subject01"], "Subject00"),
+        ("p7_run_2.csv", ["2", "P7"], "P7"),
+    ],
+)
+def test_ids_in_file_names(file, ids, expected):
+    assert match_files([PurePath(file)], ids).ids == [expected]
+
+
+@pytest.mark.parametrize(
+    ("files", "ids"),
+    [(["1_2.csv"], ["1", "2"]), (["001.csv"], ["1", "01"]), (["01.csv", "001.csv"], ["1"])],
+)
+def test_unclear_ids_are_refused(files, ids):
+    with pytest.raises(InputError, match="more than one id|leading zeros"):
+        match_files([PurePath(file) for file in files], ids)
+
+
+def frame(**columns):
+    size = len(next(iter(columns.values())))
+    return pd.DataFrame({"participant_id": [f"p{i}" for i in range(size)], **columns}, dtype="str")
+
+
+@pytest.mark.parametrize(
+    ("values", "positive"),
+    [
+        ("male female female", "female"),
+        ("normal abnormal abnormal", "abnormal"),
+        ("0 1 1.0", "1"),
+        ("Control autism autism", "autism"),
+        ("a A b", "b"),
+    ],
+)
+def test_default_positive_class(values, positive):
+    assert select_sample(frame(y=values.split()), target="Y").positive == positive
+
+
+def test_everyone_left_out_is_named():
+    table = frame(
+        sex=["female", "male", "O", None, "male", "male"],
+        age=["1", "2,5", "3", "4", "-9999", "6"],
+        site=list("aaaaab"),
+    )
+    sample = select_sample(table, target="sex", adjust=["age"], where=["Site!=B"])
+    assert sorted(id_ for id_, _ in sample.excluded) == ["p2", "p3", "p4", "p5"]
+    np.testing.assert_array_equal(sample.covariates(), [[1], [2.5]])
+
+
+def test_categories_become_indicators():
+    table = frame(y=list("abab"), site=["1", "1", "3", "3"])
+    sample = select_sample(table, target="y", adjust=["site:category"])
+    np.testing.assert_array_equal(sample.covariates(), [[1, 0], [1, 0], [0, 1], [0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": "grup"}, "Did you mean group"),
+        ({"target": "group", "where": ["group=a"]}, "only one class"),
+        ({"target": "age"}, "4 classes.*--where"),
+        ({"target": "group", "where": ["group!=c"]}, "nobody has group c"),
+        ({"target": "group", "where": ["age>3"]}, "write COLUMN="),
+        ({"target": "group", "positive": "c"}, "the classes of group"),
+        ({"target": "group", "adjust": ["age"]}, "'18-38' of p1"),
+        ({"target": "group", "adjust": ["volume"]}, "thousands or decimals"),
+        ({"target": "group", "adjust": ["group"]}, "remove the target"),
+    ],
+)
+def test_bad_samples(options, message):
+    table = frame(
+        group=list("abab"), age=["20", "18-38", "30", "40"], volume=["987", "1,234", "1,100", "950"]
+    )
+    with pytest.raises(InputError, match=message):
+        select_sample(table, **options)
+
+
+def test_a_second_table_narrows_the_sample_and_adds_columns(tmp_path):
+    (tmp_path / "t.csv").write_text("participant_id,pair\nsub-P3,x\np0,y\nghost,z\n")
+    sample = select_sample(frame(y=list("abab")), target="y", participants=tmp_path / "t.csv")
+    assert sample.table[["participant_id", "pair"]].to_numpy().tolist() == [
+        ["p0", "y"],
+        ["p3", "x"],
+    ]
+    assert {id_ for id_, _ in sample.excluded} == {"p1", "p2", "ghost"}
