@@ -1,4 +1,6 @@
 import os
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,28 @@ def data():
     if not DATA.is_dir():
         pytest.skip("real data are absent: set NEUROTRAIT_TEST_DATA (see docs/development.md)")
     return DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def mirror(tmp_path_factory):
+    """Send every download to a loopback server with the real reference files, if there are any."""
+    files = {path.name: path for path in (DATA / "imaging").rglob("*")}
+
+    class Handler(SimpleHTTPRequestHandler):
+        def translate_path(self, path):
+            return str(files.get(path.lstrip("/"), DATA / "absent"))
+
+        def log_message(self, *arguments):
+            self.server.requests.append(self.path)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server, pytest.MonkeyPatch.context() as patch:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        patch.setenv("NEUROTRAIT_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        patch.setenv("NEUROTRAIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -66,7 +66,7 @@ def test_recipe_equals_mne_on_a_real_recording(tmp_path, data):
     cohort = prepare(tmp_path, [path.read_bytes()], crop=(10, 70), window=60)
     raw = mne.io.read_raw_edf(path, preload=True, verbose="error")
     raw.pick([next(c for c in raw.ch_names if electrode(c) == name) for name in SCALP])
-    raw.crop(10, 70, include_tmax=False).resample(100, verbose="error")
+    raw.crop(10, 70, include_tmax=False).resample(100, npad=500, verbose="error")
     raw.filter(1, None, method="iir", verbose="error").set_eeg_reference(verbose="error")
     expected = stats.zscore(raw.get_data(), axis=1)
     assert stored(cohort).shape == (19, 6000)

@@ -16,11 +16,11 @@ QUICK = {"target": "group", "C": 1, "gamma": "scale", "permutations": 19, "folds
 def count_calls(monkeypatch, module, name, stop_after=None):
     calls, real = [], getattr(module, name)
 
-    def spy(*arguments):
+    def spy(*arguments, **options):
         if len(calls) == stop_after:
             raise KeyboardInterrupt
         calls.append(arguments)
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(module, name, spy)
     return calls

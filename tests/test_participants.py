@@ -146,13 +146,13 @@ def test_default_positive_class(values, positive):
 
 def test_everyone_left_out_is_named():
     table = frame(
-        sex=["female", "male", "O", None, "male", "male"],
-        age=["1", "2,5", "3", "4", "-9999", "6"],
-        site=list("aaaaab"),
+        sex=["female", "male", "O", None, "male", "male", "male"],
+        age=["1", "2,5", "3", "4", "-9999", "6", "7"],
+        site=list("aaaaaba"),
     )
     sample = select_sample(table, target="sex", adjust=["age"], where=["Site!=B"])
     assert sorted(id_ for id_, _ in sample.excluded) == ["p2", "p3", "p4", "p5"]
-    np.testing.assert_array_equal(sample.covariates(), [[1], [2.5]])
+    np.testing.assert_array_equal(sample.covariates(), [[1], [2.5], [7]])
 
 
 def test_categories_become_indicators():

@@ -18,8 +18,8 @@ from neurotrait.stats.splits import draw_folds, inner_splits
 GRID = list(product([1, 4, 16], [1 / 16, 1 / 4, 1]))
 
 
-def libsvm(kernel, test_kernel, labels, C):
-    model = SVC(kernel="precomputed", C=C, class_weight="balanced").fit(kernel, labels)
+def libsvm(kernel, test_kernel, labels, C, tol=1e-3):
+    model = SVC(kernel="precomputed", C=C, class_weight="balanced", tol=tol).fit(kernel, labels)
     b = np.zeros(len(labels))
     b[model.support_] = model.dual_coef_[0]
     bound = C * model.class_weight_[labels.astype(int)]
@@ -107,11 +107,12 @@ def naive_fit(features, covariates, labels, train, test, C, gamma):
     residuals = features - design @ np.linalg.lstsq(design[train], features[train])[0]
     scaled = StandardScaler().fit(residuals[train]).transform(residuals)
     kernel = rbf_kernel(scaled, scaled[train], gamma=gamma)
-    return libsvm(kernel[train], kernel[test], labels[train], C)
+    return libsvm(kernel[train], kernel[test], labels[train], C, tol=1e-6)
 
 
 @pytest.mark.parametrize("n_folds", [3, 5, 10])
-def test_tuned_adjusted_cross_validation_equals_a_naive_loop(n_folds, device):
+def test_tuned_adjusted_cross_validation_equals_a_naive_loop(n_folds, device, monkeypatch):
+    monkeypatch.setattr(svm, "_TOLERANCE", 5e-5)  # so that no pick hangs on a decision near zero
     features, labels = simulated(90, 0.35)
     rng = np.random.default_rng(0)
     age = rng.uniform(20, 70, (90, 1))
@@ -135,15 +136,10 @@ def test_tuned_adjusted_cross_validation_equals_a_naive_loop(n_folds, device):
                 scores.append(round(balanced_accuracy_score(y[~test], pooled[~test] > 0), 9))
             picks.append(np.argmax(scores))
             decisions[test] = naive_fit(features, age, y, ~test, test, *design.grid[picks[-1]])
-        assert outcome.scores[row] == pytest.approx(
-            balanced_accuracy_score(y, decisions > 0), abs=0.02
-        )
+        assert outcome.scores[row] == pytest.approx(balanced_accuracy_score(y, decisions > 0))
         if row == 0:
-            same = outcome.picks == picks
-            assert same.sum() >= n_folds - 1
-            np.testing.assert_allclose(
-                outcome.decisions[same[folds]], decisions[same[folds]], atol=0.02
-            )
+            assert outcome.picks.tolist() == picks
+            np.testing.assert_allclose(outcome.decisions, decisions, atol=2e-3)
 
 
 def test_held_out_people_shape_nothing():

@@ -95,6 +95,7 @@ def _show_cohort(cohort: Cohort) -> None:
     )
     _say(f"Prepared {counted(summary['n_participants'], 'person')} ({size}) in {cohort.path}.")
     _show_losses(cohort, cohort.excluded)
+    _say(f"Report: {cohort.report}")
 
 
 def _show_study(study: Study) -> None:

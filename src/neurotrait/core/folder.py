@@ -20,7 +20,7 @@ from neurotrait.core.tasks import Parts, digest, write_json
 
 _LOCK = ".neurotrait.lock"
 _STAGING = ".neurotrait.staging"
-_LIBRARIES = ("neurotrait", "numpy", "scipy", "pandas", "torch", "edfio")
+_LIBRARIES = ("neurotrait", "numpy", "scipy", "pandas", "torch", "edfio", "nibabel")
 
 
 class Draft:
@@ -58,7 +58,7 @@ class Draft:
         manifest = {**self.manifest, **facts}
         write_json({**manifest, "files": sorted(owned.union(names))}, self.path / MANIFEST)
         for name in names:
-            (self.path / name).parent.mkdir(exist_ok=True)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self.staging / name).replace(self.path / name)
         for name in owned.difference(names):
             # A manifest may come from someone else, so it cannot point outside its folder.

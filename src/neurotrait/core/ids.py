@@ -11,6 +11,7 @@ from neurotrait.core.errors import InputError, listing
 # A dot between digits is part of a word: `08.1` is not `08`.
 _WORD = re.compile(r"(?:[^\W_]|(?<=\d)\.(?=\d))+")
 _SUBJECT = re.compile(r"(?<![^\W_])sub-", re.IGNORECASE)
+_ENDING = re.compile(r"(\.[dp][a-z]+\.nii|\.nii\.gz|\.\w+)$")
 _NOT_A_PERSON = frozenset({"run", "ses", "session", "task", "acq", "echo", "res", "visit", "scan"})
 
 
@@ -45,7 +46,7 @@ def match_files(files: Sequence[PurePath], ids: Sequence[str]) -> Matches:
 def apparent_id(file: PurePath) -> str:
     """Name a file's person when the table cannot."""
     found = re.search(r"sub-[^\W_]+", str(file))
-    return found[0] if found else file.stem
+    return found[0] if found else _ENDING.sub("", file.name)
 
 
 def _unpadded(text: str) -> str:
@@ -53,7 +54,7 @@ def _unpadded(text: str) -> str:
 
 
 def _spans(file: PurePath) -> Iterator[_Span]:
-    parts = [*file.parent.parts, file.stem]
+    parts = [*file.parent.parts, _ENDING.sub("", file.name)]
     labelled = any(_SUBJECT.search(part) for part in parts)
     for index, part in enumerate(parts):
         words = list(_WORD.finditer(part))

@@ -2,48 +2,66 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
 from neurotrait.core.errors import InputError, counted, listing
 from neurotrait.core.folder import Draft
 from neurotrait.core.ids import apparent_id, match_files
-from neurotrait.core.participants import ID, read_participants
+from neurotrait.core.participants import ID, join_tables
 from neurotrait.core.stored import MANIFEST
 from neurotrait.core.tasks import Result, Task, digest, run_tasks, write_json
 
 
+class Reading(NamedTuple):
+    """How to read one recording, and every file that the result depends on, its own first."""
+
+    work: Callable[[], Result]
+    files: Sequence[Path]
+
+
+@dataclass
 class Intake:
     """The files still in play (`files`: name to person), and why each of the others is not."""
 
-    def __init__(
-        self, root: Path, suffixes: Sequence[str], participants: Path, id_column: str | None
-    ) -> None:
-        self.root = root
-        self.table = read_participants(participants, id_column)
-        self.excluded: list[tuple[str, str]] = []
-        paths = _find_files(root, suffixes, participants)
-        ids, self.notes = match_files(paths, list(self.table[ID]))
+    root: Path
+    table: pd.DataFrame
+    files: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+    excluded: list[tuple[str, str]] = field(default_factory=list)
+    keys: dict[str, str] = field(default_factory=dict)
+    records: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def from_tables(
+        cls,
+        root: Path,
+        names: Sequence[str],
+        tables: Sequence[Path],
+        id_column: str | None,
+        notes: list[str],
+    ) -> Self:
+        table = join_tables(tables, id_column, notes)
+        paths = [PurePosixPath(name) for name in names]
+        ids, joins = match_files(paths, list(table[ID]))
         if not any(ids):
             raise InputError(
-                f"No id in {participants} ({listing(self.table[ID], 3)}) is in the name of any "
-                f"file in {root} ({listing(paths, 3)}). Each file's name, or its folder's, must "
-                "hold its person's id."
+                f"No id in {tables[0]} ({listing(table[ID], 3)}) is in the name of any file in "
+                f"{root} ({listing(paths, 3)}). Each file's name, or its folder's, must hold its "
+                "person's id."
             )
         pairs = list(zip(paths, ids, strict=True))
-        self.files = {path.as_posix(): id_ for path, id_ in pairs if id_}
-        self.excluded += [
-            (apparent_id(path), f"{path.as_posix()}: no row in the participants table")
+        excluded = [
+            (apparent_id(path), f"{path}: no row in the participants table")
             for path, id_ in pairs
             if not id_
         ]
-        without = self.table[ID][~self.table[ID].isin(ids)]
-        self.excluded += [(id_, "no file has this id") for id_ in without]
-        self.keys: dict[str, str] = {}
-        self.records: dict[str, dict[str, Any]] = {}
+        excluded += [(id_, "no file has this id") for id_ in table[ID][~table[ID].isin(ids)]]
+        return cls(root, table, {str(p): id_ for p, id_ in pairs if id_}, notes + joins, excluded)
 
     def exclude(self, name: str, reason: str) -> None:
         self.excluded.append((self.files.pop(name), f"{name}: {reason}"))
@@ -68,26 +86,28 @@ class Intake:
 
     def read(
         self,
-        reader: Callable[[Path], Result],
+        reading_of: Callable[[str], Reading],
         draft: Draft,
         *,
-        settings: Any = None,
+        settings: Any,
         bytes_per_second: float,
         jobs: int,
     ) -> None:
-        """Apply `reader` to each new or changed file. A file that it refuses is excluded."""
+        """Read each new or changed file. One that raises `InputError` is excluded."""
         tasks = []
         for name in list(self.files):
-            path = self.root / name
+            reading = reading_of(name)
             try:
-                status = path.stat()
+                states = [file.stat() for file in reading.files]
             except OSError as error:
-                self.exclude(name, f"cannot be opened ({error.strerror})")
+                self.exclude(
+                    name, f"{Path(error.filename).name} cannot be opened: {error.strerror}"
+                )
                 continue
-            changed = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            changed = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
             self.keys[name] = draft.key(name, changed, settings)
-            work = partial(_read_or_refuse, reader, path.absolute())
-            tasks.append(Task(self.keys[name], work, status.st_size / bytes_per_second))
+            work = partial(_read_or_refuse, reading)
+            tasks.append(Task(self.keys[name], work, states[0].st_size / bytes_per_second))
         run_tasks(tasks, draft.parts, jobs=jobs, title="Reading files")
         for name in list(self.files):
             self.records[name] = record = draft.parts.record(self.keys[name])
@@ -101,13 +121,25 @@ class Intake:
             people.setdefault(id_, []).append(name)
         return people
 
-    def publish(self, draft: Draft, ids: Sequence[str], summary: dict[str, Any]) -> None:
-        """Write the tables that every cohort has, with a row for each of `ids`."""
+    def rows(self, ids: Sequence[str], measured: pd.DataFrame) -> pd.DataFrame:
+        """Return the table's row for each of `ids`, beside what was measured in the files."""
         table = self.table.set_index(ID).loc[list(ids)].reset_index()
+        taken = {name.casefold() for name in table}
+        return table.join(measured.rename(columns=lambda n: f"{n}_measured" if n in taken else n))
+
+    def publish(
+        self,
+        draft: Draft,
+        table: pd.DataFrame,
+        summary: dict[str, Any],
+        add_report: Callable[[Draft], None],
+    ) -> None:
+        """Write the files that every cohort has."""
         draft.table("participants", table)
         draft.table("excluded", pd.DataFrame(self.excluded, columns=[ID, "reason"]))
-        counts = {"n_participants": len(set(ids)), "n_excluded": len(self.excluded)}
+        counts = {"n_participants": table[ID].nunique(), "n_excluded": len(self.excluded)}
         write_json({**counts, **summary, "notes": self.notes}, draft.file("summary.json"))
+        add_report(draft)
         data = [(id_, self.records[name]["digest"]) for name, id_ in self.files.items()]
         fingerprint = digest(table.to_csv(), data, summary)
         draft.publish(keep_parts=self.keys.values(), fingerprint=fingerprint)
@@ -120,21 +152,22 @@ class Intake:
             )
 
 
-def _read_or_refuse(reader: Callable[[Path], Result], path: Path) -> Result:
+def _read_or_refuse(reading: Reading) -> Result:
     try:
-        result = reader(path)
+        result = reading.work()
     except InputError as error:
-        return Result({"refused": str(error).removeprefix(f"{path} ").rstrip(".")})
+        return Result({"refused": str(error).removeprefix(f"{reading.files[0]} ").rstrip(".")})
     except OSError as error:
         return Result({"refused": f"cannot be read ({error.strerror})"})
     result.record["digest"] = digest(*result.arrays.values())
     return result
 
 
-def _find_files(root: Path, suffixes: Sequence[str], table: Path) -> list[Path]:
+def find_files(root: Path, suffixes: Sequence[str], skip: Sequence[Path] = ()) -> list[Path]:
+    """List files below `root`, relative to it, outside hidden folders and our own."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Name the folder that holds the recordings.")
-    endings = tuple(suffix.lower() for suffix in suffixes)
+    skipped = {(file.parent.resolve(), file.name) for file in skip}
     found, seen = [], set()
     for folder, folders, names in os.walk(root, followlinks=True):
         here = Path(folder)
@@ -147,9 +180,9 @@ def _find_files(root: Path, suffixes: Sequence[str], table: Path) -> list[Path]:
         found += [
             (here / name).relative_to(root)
             for name in names
-            if name.lower().endswith(endings)
+            if name.lower().endswith(tuple(suffixes))
             and not name.startswith(".")
-            and not (name == table.name and real == table.parent.resolve())
+            and (real, name) not in skipped
         ]
     if not found:
         raise InputError(f"{root} holds no file that ends in {', '.join(suffixes)}.")

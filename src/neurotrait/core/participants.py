@@ -5,14 +5,14 @@ import difflib
 import io
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from neurotrait.core.errors import InputError, listing, shorten
-from neurotrait.core.ids import plain_id
+from neurotrait.core.ids import match_ids, plain_id
 from neurotrait.core.tables import MISSING, read_text
 
 ID = "participant_id"
@@ -56,14 +56,52 @@ def read_participants(path: Path, id_column: str | None = None) -> pd.DataFrame:
     return _one_row_each(path, table)
 
 
+def join_tables(paths: Sequence[Path], id_column: str | None, notes: list[str]) -> pd.DataFrame:
+    """Read the first table, and add the columns of the others."""
+    table = read_participants(paths[0], id_column)
+    for path in paths[1:]:
+        table = add_columns(table, read_participants(path, id_column), path, notes)[0]
+    return table
+
+
+def add_columns(
+    table: pd.DataFrame, other: pd.DataFrame, path: Path, notes: list[str]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Join by id the columns that only `other` has. Also return its ids as `table` has them."""
+    ids, joins = match_ids(list(other[ID]), list(table[ID].unique()))
+    if not any(ids):
+        raise InputError(
+            f"No id in {path} ({listing(other[ID], 3)}) is among the others "
+            f"({listing(table[ID], 3)}). Use the same ids everywhere."
+        )
+    notes += joins
+    matched = pd.Series(ids, other[ID], "str")
+    rows = other[matched.notna().to_numpy()].set_index(matched.dropna().to_numpy())
+    table, have = table.copy(), {name.casefold(): name for name in table}
+    for name in other.columns.drop(ID):
+        cells = table[ID].map(rows[name])
+        if name.casefold() not in have:
+            table[name] = cells
+            continue
+        ours, theirs = (value_keys(c.rename(name)) for c in (table[have[name.casefold()]], cells))
+        if len(differ := table[ID][ours.notna() & theirs.notna() & (ours != theirs)].unique()):
+            notes.append(f"{path.name} gives another {name} for {listing(differ)}; it is ignored.")
+    return table, matched
+
+
+def value_keys(column: pd.Series) -> pd.Series:
+    return column.map(lambda value: value_key(value, column.name), na_action="ignore")
+
+
 def find_column(table: pd.DataFrame, name: str, option: str) -> str:
     """Return the column that the user means, whatever its letter case."""
     columns = {column.casefold(): column for column in table}
     key = name.strip().casefold()
     if key in columns:
         return columns[key]
+    if key == "sex" and "gender" in columns:  # as HCP and many others name it
+        return columns["gender"]
     close = difflib.get_close_matches(key, columns, n=1)
-    close = close or [other for other in SEX_COLUMNS if key in SEX_COLUMNS and other in columns]
     hint = f" Did you mean {columns[close[0]]}?" if close else ""
     raise InputError(
         f"{option} {shorten(name)}: the participants table has no such column.{hint} "

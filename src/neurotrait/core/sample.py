@@ -10,8 +10,14 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.core.errors import InputError, counted, listing, shorten
-from neurotrait.core.ids import match_ids
-from neurotrait.core.participants import ID, find_column, read_participants, value_key
+from neurotrait.core.participants import (
+    ID,
+    add_columns,
+    find_column,
+    read_participants,
+    value_key,
+    value_keys,
+)
 from neurotrait.core.tables import NUMBER
 
 _POSITIVE = ("female", "abnormal", "1", "true", "yes")
@@ -45,7 +51,7 @@ class Sample:
         return self.codes(self.groups) if self.groups else pd.factorize(self.table[ID])[0]
 
     def codes(self, column: str) -> np.ndarray:
-        return pd.factorize(_keys(self.table[column]))[0]
+        return pd.factorize(value_keys(self.table[column]))[0]
 
     def names(self, labels: np.ndarray) -> np.ndarray:
         return np.where(labels, self.positive, self.negative)
@@ -108,7 +114,7 @@ def select_sample(
     }
     for name in filter(None, [sample.target, *adjusted, sample.groups, sample.blocks]):
         cells = sample.table[name]
-        sample.drop(cells.isna() | _keys(cells).isin(_MISSING_CODES), f"{name} is missing")
+        sample.drop(cells.isna() | value_keys(cells).isin(_MISSING_CODES), f"{name} is missing")
         if sample.table.empty:
             raise InputError(f"Nobody in the sample has a value for {name}. Fill in that column.")
     _settle_classes(sample, positive)
@@ -117,31 +123,15 @@ def select_sample(
     return sample
 
 
-def _keys(column: pd.Series) -> pd.Series:
-    return column.map(lambda value: value_key(value, column.name), na_action="ignore")
-
-
 def _keep_listed(sample: Sample, path: Path) -> None:
-    listed = read_participants(path)
-    found = match_ids(list(listed[ID]), list(sample.table[ID].unique()))
-    listed.index = pd.Index(found.ids)
-    absent = listed[ID][listed.index.isna()]
-    if len(absent) == len(listed):
-        raise InputError(
-            f"No id in {path} ({listing(absent, 3)}) is in the cohort "
-            f"({listing(sample.table[ID], 3)}). Use the same ids in both."
-        )
-    sample.notes += found.notes
+    sample.table, matched = add_columns(sample.table, read_participants(path), path, sample.notes)
+    absent = matched.index[matched.isna()]
     if len(absent):
         sample.notes.append(
             f"The cohort lacks {counted(len(absent), 'person')} of {path.name}: {listing(absent)}."
         )
     sample.excluded += [(id_, f"in {path.name}, but not in the cohort") for id_ in absent]
-    sample.drop(~sample.table[ID].isin(listed.index), f"not in {path.name}")
-    have = {name.casefold() for name in sample.table}
-    for name in listed:
-        if name.casefold() not in have:
-            sample.table[name] = sample.table[ID].map(listed[name][listed.index.notna()])
+    sample.drop(~sample.table[ID].isin(matched), f"not in {path.name}")
 
 
 def _keep_where(sample: Sample, condition: str, everyone: pd.DataFrame) -> None:
@@ -149,7 +139,7 @@ def _keep_where(sample: Sample, condition: str, everyone: pd.DataFrame) -> None:
     if not parsed:
         raise InputError(f"--where {shorten(condition)}: write COLUMN=A,B or COLUMN!=A,B.")
     name = find_column(everyone, parsed[1], "--where")
-    present = set(_keys(everyone[name]).dropna())
+    present = set(value_keys(everyone[name]).dropna())
     whole = value_key(parsed[3], name)
     values = {whole} if whole in present else {value_key(v, name) for v in parsed[3].split(",")}
     if unknown := sorted(values - present):
@@ -157,7 +147,7 @@ def _keep_where(sample: Sample, condition: str, everyone: pd.DataFrame) -> None:
             f"--where {shorten(condition)}: nobody has {name} {listing(unknown)}. "
             f"Its values are {listing(everyone[name].dropna().unique(), 12)}."
         )
-    keys = _keys(sample.table[name])
+    keys = value_keys(sample.table[name])
     keep = keys.notna() & (keys.isin(values) != (parsed[2] == "!="))
     sample.drop(~keep, f"does not meet {condition}")
     if sample.table.empty:
@@ -166,7 +156,7 @@ def _keep_where(sample: Sample, condition: str, everyone: pd.DataFrame) -> None:
 
 def _settle_classes(sample: Sample, positive: str | None) -> None:
     name = sample.target
-    keys = _keys(sample.table[name])
+    keys = value_keys(sample.table[name])
     if {"female", "male"} <= set(keys):
         reasons = f"{name} is '" + sample.table[name] + "', neither female nor male"
         sample.drop(~keys.isin(["female", "male"]), reasons)

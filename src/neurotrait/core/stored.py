@@ -28,6 +28,8 @@ _TEXT = (
     "file",
     "part",
     "stage",
+    "atlas",
+    "outlier",
 )
 
 
@@ -98,6 +100,10 @@ class _Stored:
     def name(self) -> str:
         return self.path.resolve().name
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
     def __fspath__(self) -> str:
         return str(self.path)
 
@@ -120,7 +126,3 @@ class Study(_Stored):
     @property
     def predictions(self) -> pd.DataFrame:
         return self.table("predictions")
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from neurotrait.core.errors import InputError, counted, listing
 from neurotrait.core.folder import write_folder
-from neurotrait.core.intake import Intake
+from neurotrait.core.intake import Intake, Reading, find_files
 from neurotrait.core.participants import ID
 from neurotrait.core.stored import Cohort
 from neurotrait.core.tasks import Result, count_jobs
@@ -34,7 +34,13 @@ def build_cohort(
     jobs: int | None,
     overwrite: bool,
 ) -> Cohort:
-    intake = Intake(source, edf.SUFFIXES, participants, id_column)
+    intake = Intake.from_tables(
+        source,
+        [p.as_posix() for p in find_files(source, edf.SUFFIXES)],
+        [participants],
+        id_column,
+        [],
+    )
     recipe = {"crop": [float(second) for second in crop], "window": float(window), "asr": False}
     options = {
         "input": source.resolve(),
@@ -48,7 +54,13 @@ def build_cohort(
         names = SCALP + EARS if with_ears else SCALP
         reader = partial(_prepare, names=names, crop=crop, window=round(window * clean.RATE))
         intake.read(
-            reader, draft, settings=(names, recipe), bytes_per_second=3e7, jobs=count_jobs(jobs)
+            lambda name: Reading(
+                partial(reader, source.absolute() / name), [source.absolute() / name]
+            ),
+            draft,
+            settings=(names, recipe),
+            bytes_per_second=3e7,
+            jobs=count_jobs(jobs),
         )
         same = defaultdict(list)
         for name in intake.files:
@@ -75,7 +87,9 @@ def build_cohort(
             )
         draft.table("recordings", recordings)
         summary = {"n_recordings": len(files), "channels": names, "rate": clean.RATE, **recipe}
-        intake.publish(draft, list(recordings[ID]), summary)
+        intake.publish(
+            draft, intake.rows(list(recordings[ID]), pd.DataFrame()), summary, lambda draft: None
+        )
     return Cohort.open(out)
 
 

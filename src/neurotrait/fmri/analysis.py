@@ -13,6 +13,7 @@ from neurotrait.core.device import choose_device, one_thread
 from neurotrait.core.errors import InputError, check_range, counted, listing
 from neurotrait.core.folder import Draft
 from neurotrait.core.participants import ID
+from neurotrait.core.ranges import within
 from neurotrait.core.sample import Sample
 from neurotrait.core.stored import Cohort, Study
 from neurotrait.core.studies import predictions, write_shared, write_study
@@ -103,18 +104,13 @@ def _parcel_table(cohort: Cohort, sample: Sample, parcels: str | None) -> pd.Dat
     return table
 
 
-def _choose(labels: pd.Series, parcels: str) -> pd.Series:
-    chosen = pd.Series(False, labels.index)
-    for part in parcels.split(","):
-        ends = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", part)
-        low, high = (int(ends[1]), int(ends[2] or ends[1])) if ends else (1, 0)
-        inside = labels.between(low, high)
-        if not inside.any() or high > labels.max():
-            raise InputError(
-                f"--parcels {parcels}: give labels or ranges such as 1-20,35. "
-                f"This cohort's run from {labels.min()} to {labels.max()}."
-            )
-        chosen |= inside
+def _choose(labels: pd.Series, parcels: str) -> np.ndarray:
+    chosen = within(labels.to_numpy(), str(parcels))
+    if chosen is None:
+        raise InputError(
+            f"--parcels {parcels}: give labels or ranges such as 1-20,35. "
+            f"This cohort's run from {labels.min()} to {labels.max()}."
+        )
     return chosen
 
 

@@ -2,16 +2,18 @@
 
 import csv
 import re
+import zlib
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from neurotrait.core.errors import InputError, shorten
+from neurotrait.core.errors import InputError, listing, shorten
 from neurotrait.core.tables import MISSING, NUMBER, read_text
 from neurotrait.core.tasks import Result
+from neurotrait.fmri import images
 
-SUFFIXES = (".1D", ".csv", ".tsv", ".txt", ".npy")
+SUFFIXES = (".1d", ".csv", ".tsv", ".txt", ".npy", ".mat", ".ptseries.nii", ".pconn.nii")
 MAX_VALUES = 50_000_000
 _CELL = re.compile(rf"{NUMBER}|[+-]?(?:inf|infinity|nan)", re.IGNORECASE)
 _INDEX_NAMES = frozenset({"", "time", "t", "tr", "volume", "frame", "index", "timepoint"})
@@ -19,23 +21,56 @@ _INDEX_NAMES = frozenset({"", "time", "t", "tr", "volume", "frame", "index", "ti
 Names = list[str] | None
 
 
-def read_array(path: Path) -> Result:
+def read_array(path: Path, variable: str | None = None) -> Result:
     """Return a file's `values`, with its shape, its labels and whether it is a `matrix`."""
     columns: Names = None
     rows: Names = None
     if path.suffix.lower() == ".npy":
         values = _read_npy(path)
+    elif path.suffix.lower() == ".mat":
+        values = _read_mat(path, variable)
+    elif path.suffix.lower() == ".nii":
+        cifti = images.open_cifti(path)
+        values, columns = np.array(cifti.values, float), list(map(str, cifti.columns.name))
     else:
         values, rows, columns = _read_delimited(path)
-    return describe(values, rows=rows, columns=columns)
-
-
-def describe(values: np.ndarray, *, rows: Names = None, columns: Names = None) -> Result:
     if values.ndim != 2 or min(values.shape) < 2:
-        raise InputError(f"has shape {values.shape}, but must be a table of two or more parcels")
+        raise InputError(f"has shape {values.shape}, but must be one person's table of parcels")
     matrix = _as_matrix(values)
     record = {"shape": values.shape, "labels": [rows, columns], "matrix": matrix is not None}
     return Result(record, {"values": values if matrix is None else matrix.astype(np.float32)})
+
+
+def _read_mat(path: Path, variable: str | None) -> np.ndarray:
+    import h5py
+    from scipy.io import matlab
+
+    def choose(shapes: dict[str, tuple[int, ...]]) -> str:
+        tables = [name for name, shape in shapes.items() if sum(n > 1 for n in shape) > 1]
+        names = tables if variable is None else [name for name in tables if name == variable]
+        if len(names) != 1:
+            raise InputError(
+                f"holds the arrays {listing(tables) or '(none)'}: choose with --variable"
+            )
+        if np.prod(shapes[names[0]], dtype=float) > MAX_VALUES:
+            raise InputError(f"has shape {shapes[names[0]]}; the limit is {MAX_VALUES:,} values")
+        return names[0]
+
+    try:
+        if h5py.is_hdf5(path):  # saved with -v7.3, which stores the transpose
+            with h5py.File(path) as file:
+                found = {name: item for name, item in file.items() if hasattr(item, "dtype")}
+                shapes = {
+                    name: item.shape for name, item in found.items() if item.dtype.kind == "f"
+                }
+                return np.array(found[choose(shapes)], float).T.squeeze()
+        listed = matlab.whosmat(path)
+        name = choose({name: shape for name, shape, kind in listed if kind in ("double", "single")})
+        return np.array(matlab.loadmat(path, variable_names=[name])[name], float).squeeze()
+    except InputError:
+        raise
+    except (ValueError, TypeError, IndexError, zlib.error, matlab.MatReadError) as error:
+        raise InputError(f"damaged, or not a MATLAB file ({shorten(str(error))})") from None
 
 
 def _read_npy(path: Path) -> np.ndarray:
@@ -86,7 +121,7 @@ def _read_delimited(path: Path) -> tuple[np.ndarray, Names, Names]:
         width = len(split(lines[len(lines) // 2]))
         start = next(i for i, line in enumerate(lines) if _is_data(line, split(line), width))
         body = [line for line in lines[start:] if not line.startswith("#")]
-        n_labels = next(i for i, cell in enumerate(split(body[0])) if _is_number(cell))
+        n_labels = next(i for i, cell in enumerate(split(body[-1])) if _is_number(cell))
         rows = [split(line)[0] for line in body] if n_labels == 1 else None
         if n_labels:
             body = [separator.join(split(line)[n_labels:]) for line in body]

@@ -1,49 +1,176 @@
-"""Building an fMRI cohort: one Fisher-z connectome per person, stored parcel by parcel."""
+"""Building an fMRI cohort: choose the files, read them, and screen what they give."""
 
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from neurotrait.core import bids
 from neurotrait.core.errors import InputError, counted, listing
 from neurotrait.core.folder import Draft, write_folder
-from neurotrait.core.intake import Intake
-from neurotrait.core.participants import ID
+from neurotrait.core.intake import Intake, Reading, find_files
 from neurotrait.core.stored import Cohort
-from neurotrait.core.tasks import count_jobs
-from neurotrait.fmri import arrays, connectome
+from neurotrait.core.tasks import count_jobs, digest
+from neurotrait.fmri import arrays, connectome, images
+from neurotrait.fmri.atlas import load_atlases
+from neurotrait.fmri.confounds import Denoising
+from neurotrait.fmri.extract import Extraction, extract
 from neurotrait.fmri.layout import Layout, find_layout
+from neurotrait.fmri.named_atlases import DEFAULT, FSL, GRAYORDINATES, ICBM
+from neurotrait.fmri.sources import SUFFIXES, Sources, find_sources
+from neurotrait.fmri.store import store
 
 KIND = "fMRI cohort"
+_DEFAULT_CONFOUNDS = {
+    "fMRIPrep": ("wm-csf", "motion", "drift"),
+    "HCP": ("wm-csf",),
+    "images": ("wm-csf",),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `fmri prepare` that decide the result."""
+
+    id_column: str | None
+    select: bids.Entities
+    atlas: Sequence[str]
+    atlas_names: Sequence[str]
+    overlap: str
+    confounds: str | None
+    denoising: Denoising
+    tissue_masks: dict[str, Path]
+    summary: str
+    min_coverage: float
+    max_dead: float
+    values: str | None
+    time_axis: str | None
+    variable: str | None
+    save_timeseries: bool
 
 
 def build_cohort(
     source: Path,
-    participants: Path,
+    tables: Sequence[Path],
     out: Path,
-    *,
-    id_column: str | None,
-    values: str | None,
-    time_axis: str | None,
-    max_dead: float,
+    options: Options,
     jobs: int | None,
     overwrite: bool,
 ) -> Cohort:
-    intake = Intake(source, arrays.SUFFIXES, participants, id_column)
-    options = {
-        "input": source.resolve(),
-        "participants": participants.resolve(),
-        "id_column": id_column,
-        "values": values,
-        "time_axis": time_axis,
-        "max_dead": max_dead,
+    notes: list[str] = []
+    paths = find_files(source, SUFFIXES, skip=tables)
+    wanted, atlases = dict(options.select), list(options.atlas)
+    named = {
+        bids.entities(path).get("atlas", "").casefold() for path in paths if "sub-" in path.name
     }
-    with write_folder(out, KIND, options, fingerprint=None, overwrite=overwrite) as draft:
-        intake.read(arrays.read_array, draft, bytes_per_second=4e7, jobs=count_jobs(jobs))
-        layout = find_layout(intake, draft.parts, values, time_axis)
-        _screen(intake, layout, max_dead)
-        _store(intake, layout, draft)
+    if len(atlases) == 1 and atlases[0].casefold() in named:  # one that the files were made with
+        wanted["atlas"] = atlases.pop()
+    surface = any(".dlabel.nii" in atlas for atlas in atlases)
+    sources = find_sources(source.absolute(), paths, wanted, surface=surface, notes=notes)
+    intake = Intake.from_tables(source, list(sources.files), tables, options.id_column, notes)
+    bids.check_repeats(sources.files, intake.files, wanted)
+
+    given = options.confounds and tuple(n.strip().casefold() for n in options.confounds.split(","))
+    names = _DEFAULT_CONFOUNDS.get(sources.pipeline, ()) if given is None else tuple(given)
+    denoising = replace(options.denoising, confounds=() if names == ("none",) else names)
+    recorded = {"input": source.resolve(), "participants": [t.resolve() for t in tables]}
+    recorded |= asdict(options) | asdict(options.denoising) | {"confounds": options.confounds}
+    del recorded["denoising"]
+    with write_folder(out, KIND, recorded, fingerprint=None, overwrite=overwrite) as draft:
+        space = _space(sources, intake, wanted)
+        parcellation = None
+        if atlases or sources.dense:
+            parcellation = load_atlases(
+                atlases or [DEFAULT],
+                options.atlas_names,
+                space=space,
+                overlap=options.overlap,
+                notes=intake.notes,
+                partial_names=not sources.dense,
+            )
+        elif options.atlas_names:
+            raise InputError("--atlas-names needs the --atlas whose labels it names.")
+        if sources.dense:
+            assert parcellation is not None
+            extraction = Extraction(parcellation, denoising, options.summary, options.min_coverage)
+            _extract(intake, sources, draft, extraction, options.tissue_masks, count_jobs(jobs))
+            layout = Layout(intake, draft.parts, len(parcellation.table), 0, None)
+        else:
+            reader = partial(arrays.read_array, variable=options.variable)
+            intake.read(
+                lambda name: Reading(partial(reader, sources.root / name), [sources.root / name]),
+                draft,
+                settings=options.variable,
+                bytes_per_second=4e7,
+                jobs=count_jobs(jobs),
+            )
+            parcels = parcellation and parcellation.table
+            layout = find_layout(intake, draft.parts, options.values, options.time_axis, parcels)
+            layout.denoise = (sources, denoising)
+        _screen(intake, layout, options.max_dead)
+        facts = {
+            "pipeline": sources.pipeline,
+            "space": space if sources.dense else None,
+            "parcel_summary": options.summary if sources.dense else None,
+            **asdict(denoising),
+        }
+        store(intake, layout, parcellation, draft, facts, options.save_timeseries)
     return Cohort.open(out)
+
+
+def _space(sources: Sources, intake: Intake, wanted: bids.Entities) -> str:
+    """Return the template that the scans are in: by their names, the user's word, or their grid."""
+    paths = [sources.root / name for name in intake.files]
+    if all(map(images.is_cifti, paths)):
+        return GRAYORDINATES
+    named = bids.values_of(sources.files, "space")
+    if named or "space" in wanted:
+        space = named[0] if named else wanted["space"]
+        return next((known for known in (FSL, ICBM) if bids.same(known, space)), space)
+    for path in paths[:9] if sources.dense else []:
+        try:
+            image = images.open_nifti(path)
+        except InputError:
+            continue
+        if np.allclose(image.affine[:3, 3], [-96, -132, -78], atol=0.6):
+            return ICBM
+    return FSL
+
+
+def _extract(
+    intake: Intake,
+    sources: Sources,
+    draft: Draft,
+    extraction: Extraction,
+    masks: dict[str, Path],
+    jobs: int,
+) -> None:
+    for mask in masks.values():
+        images.read_volume(mask)
+
+    def reading(name: str) -> Reading:
+        run = sources.run(name)
+        run = replace(run, tissue=run.tissue | masks)
+        return Reading(partial(extract, run, extraction), run.files)
+
+    parcellation = extraction.parcellation
+    places = [a for layer in parcellation.layers for a in (*layer.arrays, layer.affine)]
+    settings: Any = (
+        digest(*places, len(parcellation.table), parcellation.overlap),
+        asdict(extraction.denoising),
+        extraction.summary,
+        extraction.min_coverage,
+    )
+    intake.read(reading, draft, settings=settings, bytes_per_second=2e7, jobs=jobs)
+    for origin, text in (
+        ("template", "White-matter or CSF signals came from masks of the MNI template in"),
+        ("empty", "No white-matter or CSF signal could be removed, as the mask held none, in"),
+    ):
+        if runs := [n for n in intake.files if origin in intake.records[n]["tissue"].values()]:
+            intake.notes.append(f"{text} {counted(len(runs), 'run')}: {listing(runs, 2)}.")
 
 
 def _screen(intake: Intake, layout: Layout, max_dead: float) -> None:
@@ -76,40 +203,3 @@ def _screen(intake: Intake, layout: Layout, max_dead: float) -> None:
             f"Some connectomes are nearly the same: {listing(alike)}. They are kept. If a pair "
             "is one person, drop one id or give both the same value in a --groups column."
         )
-
-
-def _store(intake: Intake, layout: Layout, draft: Draft) -> None:
-    people, n_parcels = intake.by_person(), layout.n_parcels
-    names = np.array(layout.names or [str(label) for label in range(1, n_parcels + 1)])
-    shape = (n_parcels, len(people), n_parcels)
-    stored = np.lib.format.open_memmap(draft.file("connectomes.npy"), "w+", np.float32, shape)
-    dead = np.empty((len(people), n_parcels), bool)
-    identical = []
-    for row, (id_, files) in enumerate(people.items()):
-        z = connectome.mean_of_runs([layout.connectome(name) for name in files])
-        stored[:, row], dead[row] = z, np.isnan(z).all(0)
-        first, second = np.divmod(np.flatnonzero(z >= connectome.LARGEST_Z - 1e-3), n_parcels)
-        if len(first):
-            identical.append(f"{names[first[0]]} and {names[second[0]]} in {id_}")
-    stored.flush()
-    del stored
-
-    intake.note_repeats("each person's were averaged as Fisher z")
-    if identical:
-        intake.notes.append(f"Some parcels have identical signals: {listing(identical, 3)}.")
-    if dead.any():
-        intake.notes.append(
-            f"Dead parcels: {counted(int(dead.any(0).sum()), 'parcel')} in "
-            f"{counted(int(dead.any(1).sum()), 'person')}, named in dead_parcels.tsv. "
-            "A study fills their connections in from its training people."
-        )
-    rows, columns = np.nonzero(dead)
-    ids = np.array(list(people))
-    labels = np.arange(1, n_parcels + 1)
-    draft.table("parcels", pd.DataFrame({"parcel": labels, "name": names, "n_dead": dead.sum(0)}))
-    draft.table(
-        "dead_parcels",
-        pd.DataFrame({ID: ids[rows], "parcel": labels[columns], "name": names[columns]}),
-    )
-    draft.table("files", pd.DataFrame({ID: intake.files.values(), "file": intake.files.keys()}))
-    intake.publish(draft, list(people), {"n_parcels": n_parcels})

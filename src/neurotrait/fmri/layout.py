@@ -4,13 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from neurotrait.core.errors import InputError, listing
 from neurotrait.core.intake import Intake
 from neurotrait.core.tasks import Parts
-from neurotrait.fmri import connectome
-
-MAX_PARCELS = 5_000
+from neurotrait.fmri import confounds, connectome
+from neurotrait.fmri.atlas import MAX_PARCELS
+from neurotrait.fmri.sources import Sources
 
 
 @dataclass
@@ -24,13 +25,21 @@ class Layout:
     """For files whose shape leaves it open."""
     values: str | None
     names: list[str] | None = None
+    denoise: tuple[Sources, confounds.Denoising] | None = None
+    """For parcel series, which are denoised only once their orientation is known."""
 
     def series(self, name: str) -> np.ndarray | None:
-        """Return (volumes, parcels), or None for a matrix."""
-        if self.intake.records[name]["matrix"]:
-            return None
-        array = self._array(name)
-        return (array if self._parcel_axis(name) else array.T)[:, self._order(name)]
+        """Return the usable volumes by parcels, or None for a matrix."""
+        record = self.intake.records[name]
+        series = None
+        if not record["matrix"]:
+            array = self._array(name)
+            series = (array if self._parcel_axis(name) else array.T)[:, self._order(name)]
+        if self.denoise:
+            sources, settings = self.denoise
+            series, facts = confounds.clean_series(sources.run(name), series, settings)
+            record |= facts
+        return series
 
     def connectome(self, name: str) -> np.ndarray:
         series = self.series(name)
@@ -64,7 +73,13 @@ class Layout:
         return [labels.index(label) for label in self.names]
 
 
-def find_layout(intake: Intake, parts: Parts, values: str | None, time_axis: str | None) -> Layout:
+def find_layout(
+    intake: Intake,
+    parts: Parts,
+    values: str | None,
+    time_axis: str | None,
+    atlas: pd.DataFrame | None,
+) -> Layout:
     """Settle the layout that most files share, and exclude those that cannot have it."""
     shapes = {name: tuple(intake.records[name]["shape"]) for name in intake.files}
     series = {name: shape for name, shape in shapes.items() if not intake.records[name]["matrix"]}
@@ -74,8 +89,18 @@ def find_layout(intake: Intake, parts: Parts, values: str | None, time_axis: str
         n_parcels = (matrices + Counter(s[1 - axis] for s in series.values())).most_common(1)[0][0]
     elif matrices.total() > len(series):
         n_parcels, axis = matrices.most_common(1)[0][0], 0
+    elif atlas is not None and (holders := [s for s in series.values() if len(atlas) in s]):
+        n_parcels, axis = (
+            len(atlas),
+            int(sum(s[1] != len(atlas) for s in holders) > len(holders) / 2),
+        )
     else:
         n_parcels, axis = _infer(intake, parts, series)
+    if atlas is not None and n_parcels != len(atlas):
+        raise InputError(
+            f"The files in {intake.root} have {n_parcels} parcels, but the atlas has {len(atlas)}. "
+            "If they hold only some, list their labels in the files' order in --atlas-names."
+        )
     if n_parcels > MAX_PARCELS:
         raise InputError(
             f"The files in {intake.root} have {n_parcels:,} parcels; the limit is {MAX_PARCELS:,}."
@@ -89,8 +114,13 @@ def find_layout(intake: Intake, parts: Parts, values: str | None, time_axis: str
     layout = Layout(intake, parts, n_parcels, axis, values)
     named = Counter(tuple(labels) for name in intake.files if (labels := layout.labels(name)))
     layout.names = list(named.most_common(1)[0][0]) if named else None
+    if atlas is not None and layout.names:
+        # A header that spells the atlas's names or labels decides the order of the columns.
+        for column in ("name", "parcel"):
+            if sorted(own := list(atlas[column].astype(str))) == sorted(layout.names):
+                layout.names = own
     if values is None:
-        for name in set(intake.files).difference(series):
+        for name in sorted(set(intake.files).difference(series)):
             if connectome.matrix_values(parts.array(intake.keys[name], "values")) is None:
                 raise InputError(
                     f"{intake.root / name} could hold correlations or Fisher z: its diagonal and "

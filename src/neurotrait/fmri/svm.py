@@ -51,8 +51,11 @@ def decision_values(kernel: Tensor, test_kernel: Tensor, labels: Tensor, C: floa
         if not len(todo):
             break
         # Fastest on real connectomes, from a box that binds everywhere to one that never does.
-        rho = factor * 1.2 * (1 / C + spread / 10)
-        solver = _Solver(centred.to(dtype), rho, C, start=min(1.0, 1 / max(C * spread, 1e-12)))
+        rho = 1.2 * (1 / C + spread / 10)
+        slack = max(C * spread, 1e-12)
+        # A box that rarely binds hides errors in the kernel's weak directions, so ask for more.
+        limit = _TOLERANCE * min(1, max(4 / slack, 1 / 3)) / rho / max(factor, 1)
+        solver = _Solver(centred.to(dtype), factor * rho, C, min(1, 1 / slack), limit)
         left = []
         for rows in todo.split(max(256, _BLOCK[kernel.device.type] // n_train)):
             coefficients, bias, solved = solver.solve(labels[rows], rounds)
@@ -65,8 +68,8 @@ def decision_values(kernel: Tensor, test_kernel: Tensor, labels: Tensor, C: floa
 
 
 class _Solver:
-    def __init__(self, kernel: Tensor, rho: float, C: float, start: float) -> None:
-        self.kernel, self.rho, self.C, self.start = kernel, rho, C, start
+    def __init__(self, kernel: Tensor, rho: float, C: float, start: float, limit: float) -> None:
+        self.kernel, self.rho, self.C, self.start, self.limit = kernel, rho, C, start, limit
         shifted = kernel / rho
         shifted.diagonal().add_(1)
         factor, failed = torch.linalg.cholesky_ex(shifted)
@@ -102,7 +105,7 @@ class _Solver:
             state.add_(gap, alpha=-_RELAXATION)
             # The free vectors must absorb what is still infeasible, so this estimates how far the
             # margin has yet to move. The largest gap alone stops too early when few are free.
-            done = gap.abs_().sum(1) < (n_free + 1) * (_TOLERANCE / self.rho)
+            done = gap.abs_().sum(1) < (n_free + 1) * self.limit
             if not done.any():
                 continue
             leave, stay = done.nonzero()[:, 0], (~done).nonzero()[:, 0]

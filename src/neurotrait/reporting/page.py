@@ -10,9 +10,9 @@ from neurotrait.core.errors import counted
 from neurotrait.core.folder import Draft
 from neurotrait.core.stored import Study
 from neurotrait.core.tasks import atomic
-from neurotrait.reporting import eeg, fmri
+from neurotrait.reporting import eeg, fmri, fmri_cohort
 
-_KINDS = {"fMRI study": fmri, "EEG study": eeg}
+_KINDS: dict[str, Any] = {"fMRI study": fmri, "EEG study": eeg, "fMRI cohort": fmri_cohort}
 
 
 def answer(study: Study) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from neurotrait.core.folder import Draft, write_folder
 from neurotrait.core.participants import ID
 from neurotrait.core.stored import Study
 from neurotrait.eeg.channels import SCALP
-from neurotrait.simulation import signals
+from neurotrait.simulation import scans, signals
 
 PLANTED_PARCELS = (4, 13, 22, 27, 35)
 PLANTED_ELECTRODES = ("P3", "Pz", "P4", "O1", "O2")
@@ -32,8 +32,9 @@ def run_demo(
 
     connectomes = fmri.prepare(
         data / "fmri",
-        participants=data / "fmri-participants.tsv",
+        participants=[data / "fmri-participants.tsv"],
         out=out / "simulated-fmri",
+        atlas=[data / "atlas.nii.gz"],
         jobs=jobs,
         overwrite=overwrite,
     )
@@ -76,13 +77,17 @@ def run_demo(
 
 
 def _simulate_fmri(draft: Draft, rng: np.random.Generator) -> None:
-    table = signals.people(80, rng)
+    table, atlas = signals.people(80, rng), scans.template_atlas(40)
     draft.table("fmri-participants", table)
+    atlas.to_filename(draft.file("atlas.nii.gz"))
     coupled = [label - 1 for label in PLANTED_PARCELS]
     for id_, group in zip(table[ID], table["group"], strict=True):
-        strength = 0.28 if group == "planted" else 0.0
+        strength = 0.3 if group == "planted" else 0.0
         series = signals.parcel_series(int(rng.integers(140, 200)), 40, coupled, strength, rng)
-        np.savetxt(draft.file(f"fmri/{id_}_timeseries.tsv"), series, "%.4f", "\t")
+        image, confounds = scans.bold(atlas, series, rng)
+        stem = f"fmri/{id_}/func/{id_}_task-rest"
+        image.to_filename(draft.file(f"{stem}_space-MNI152NLin2009aSym_desc-preproc_bold.nii.gz"))
+        draft.table(f"{stem}_desc-confounds_timeseries", confounds)
 
 
 def _simulate_eeg(draft: Draft, rng: np.random.Generator) -> None:

@@ -1,0 +1,234 @@
+"""A run's confounds and motion, and from them which volumes stay and what is regressed out."""
+
+import fnmatch
+import io
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import InputError, listing, shorten
+from neurotrait.core.tables import MISSING, read_text
+from neurotrait.fmri import signals
+from neurotrait.fmri.connectome import MIN_VOLUMES
+from neurotrait.fmri.sources import Run
+
+TISSUES = ("white_matter", "csf")
+_MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
+_FD = "framewise_displacement"
+_OLD_NAMES = {
+    **{axis: f"trans_{axis}" for axis in "xyz"},
+    **{f"rot{axis}": f"rot_{axis}" for axis in "xyz"},
+    "whitematter": "white_matter",
+    "globalsignal": "global_signal",
+    "framewisedisplacement": _FD,
+}
+# These are differences between volumes, so their first row is empty.
+_DIFFERENCES = re.compile(r"derivative1|dvars|displacement|rmsd")
+_LEAST_FREEDOM = 5
+
+
+@dataclass(frozen=True)
+class Denoising:
+    """The user's choices."""
+
+    confounds: tuple[str, ...] = ()
+    band: tuple[float, float] | None = None
+    drop_volumes: int = 0
+    censor: float | None = None
+    max_fd: float | None = None
+    tr: float | None = None
+
+
+class Plan(NamedTuple):
+    keep: np.ndarray
+    denoiser: signals.Denoiser
+    record: dict[str, Any]
+
+
+def read_table(run: Run) -> pd.DataFrame:
+    """Return the run's confounds under fMRIPrep's present names; empty if it has none."""
+    table = pd.DataFrame()
+    if run.confounds:
+        table = _read(run.confounds, header=0).rename(columns=_modern)
+        table = table.loc[:, ~table.columns.duplicated()]
+    elif run.movement:
+        table = _read(run.movement, header=None).iloc[:, :6]
+        if table.shape[1] < 6:
+            raise InputError(f"{run.movement.name} has {table.shape[1]} columns, but needs 6")
+        table.columns = _MOTION
+        if run.movement.name.startswith("Movement"):  # HCP gives degrees, SPM radians
+            table[_MOTION[3:]] = np.radians(_columns(table, _MOTION[3:]))
+    for name, path in run.tissue.items():
+        if path.suffix == ".txt" and name not in table:
+            table = table.join(_read(path, header=None).iloc[:, 0].rename(name), how="outer")
+    return table
+
+
+def motion(table: pd.DataFrame, settings: Denoising, dropped: int = 0) -> tuple[np.ndarray, Any]:
+    """Return each volume's displacement and their mean, and apply the limit on that mean."""
+    if _FD in table:
+        displacement = _columns(table, [_FD])[:, 0]
+    elif set(_MOTION) <= set(table):
+        displacement = signals.framewise_displacement(_columns(table, _MOTION))
+    elif settings.censor is None and settings.max_fd is None:
+        return np.zeros(0), None
+    else:
+        raise InputError("has no record of head motion, which --censor and --max-fd need")
+    counted = displacement[max(1, dropped) :]
+    mean = float(counted.mean()) if len(counted) else None
+    if mean and settings.max_fd is not None and mean > settings.max_fd:
+        raise InputError(f"moved {mean:.3g} mm a volume on average (--max-fd {settings.max_fd:g})")
+    return displacement, mean
+
+
+def plan(
+    run: Run,
+    table: pd.DataFrame,
+    settings: Denoising,
+    n_volumes: int,
+    header_tr: float | None = None,
+    measured: Mapping[str, np.ndarray] | None = None,
+) -> Plan:
+    """Settle one run's denoising. `measured` holds tissue signals taken from the image."""
+    if len(table.columns) and len(table) != n_volumes:
+        source = run.confounds or run.movement or next(iter(run.tissue.values()))
+        raise InputError(f"has {n_volumes} volumes, but {source.name} has {len(table)} rows")
+    table = table.reindex(range(n_volumes)).assign(**(measured or {}))
+    flags = [name for name in table if name.replace("_", "").startswith("nonsteadystate")]
+    keep = ~_columns(table, flags).any(1) & (np.arange(n_volumes) >= settings.drop_volumes)
+    first = int(keep.argmax())
+    displacement, mean_fd = motion(table, settings, first)
+    steady = int(keep.sum())
+    if settings.censor is not None:
+        keep &= ~(displacement > settings.censor)
+    if keep.sum() < MIN_VOLUMES:
+        raise InputError(f"has {keep.sum()} usable volumes of {n_volumes}, but needs {MIN_VOLUMES}")
+
+    def cosines(low: float, high: float) -> np.ndarray:
+        tr = _repetition_time(run, settings, header_tr)
+        if low >= 1 / (2 * tr):
+            raise InputError(f"has nothing above {1 / (2 * tr):g} Hz, as its TR is {tr:g} s")
+        return np.pad(signals.cosines(n_volumes - first, tr, low, high), ((first, 0), (0, 0)))
+
+    regressors = [cosines(*settings.band)] if settings.band else [np.empty((n_volumes, 0))]
+    for name in settings.confounds:
+        if name == "drift" and not fnmatch.filter(table, "cosine*"):
+            regressors.append(cosines(1 / signals.DRIFT_SECONDS, np.inf))
+        else:
+            regressors.append(_regressors(run, table, name))
+    denoiser = signals.Denoiser(np.hstack(regressors)[keep])
+    if denoiser.freedom < _LEAST_FREEDOM:
+        raise InputError(
+            f"keeps {denoiser.freedom} degrees of freedom of {keep.sum()} volumes after denoising. "
+            "Use fewer --confounds or a wider --band"
+        )
+    record = {
+        "mean_fd": mean_fd,
+        "n_volumes": int(keep.sum()),
+        "n_dropped": n_volumes - steady,
+        "n_censored": steady - int(keep.sum()),
+        "degrees_of_freedom": denoiser.freedom,
+    }
+    return Plan(keep, denoiser, record)
+
+
+def clean_series(
+    run: Run, series: np.ndarray | None, settings: Denoising
+) -> tuple[np.ndarray | None, dict[str, Any]]:
+    """Treat parcel series, or for a matrix (None) only measure the motion."""
+    if replace(settings, max_fd=None, tr=None) != Denoising():
+        if series is None:
+            raise InputError("is a matrix, whose volumes cannot be dropped, filtered or denoised")
+        if not np.isfinite(series).any(1).all():
+            raise InputError("has empty volumes, so it cannot be denoised further")
+        keep, denoiser, record = plan(run, read_table(run), settings, len(series))
+        kept = series[keep]
+        return denoiser.residuals(kept - kept[0]) + kept.mean(0), record
+    record = {
+        "mean_fd": motion(read_table(run), settings)[1]
+        if run.files[1:] or settings.max_fd
+        else None
+    }
+    if series is None:
+        return None, record
+    keep = np.isfinite(series).any(1)
+    if run.outliers:
+        # XCP-D can interpolate the volumes that it flags, and leaves them out of its own matrices.
+        flags = _read(run.outliers, header=0)
+        if len(flags) == len(series):
+            keep &= _columns(flags, list(flags)[:1])[:, 0] == 0
+    counts = {"n_volumes": int(keep.sum()), "n_censored": int((~keep).sum())}
+    return series if keep.all() else series[keep], record | counts
+
+
+def _modern(name: str) -> str:
+    name = name.strip().casefold()
+    return _OLD_NAMES.get(name, name)
+
+
+def _read(path: Path, header: int | None) -> pd.DataFrame:
+    try:
+        text = read_text(path)
+        first = text.lstrip().partition("\n")[0]
+        separator = next((mark for mark in "\t;," if mark in first and header == 0), r"\s+")
+        table = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            header=header,
+            na_values=MISSING,
+            decimal="," if separator == ";" else ".",
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path.name} cannot be read ({shorten(str(error).strip())})") from None
+    return table.loc[: table.last_valid_index()]
+
+
+def _columns(table: pd.DataFrame, names: list[str]) -> np.ndarray:
+    values = np.empty((len(table), len(names)))
+    for column, name in zip(values.T, names, strict=True):
+        column[:] = pd.to_numeric(table[name], errors="coerce")
+        if _DIFFERENCES.search(str(name)):
+            column[:1] = np.nan_to_num(column[:1])
+        if not np.isfinite(column).all():
+            row = np.isfinite(column).argmin() + 1
+            raise InputError(f"its confound {name} has no number in row {row}")
+    return values
+
+
+def _regressors(run: Run, table: pd.DataFrame, name: str) -> np.ndarray:
+    groups = {"wm-csf": list(TISSUES), "drift": ["cosine*"]}
+    groups |= dict.fromkeys(["motion", "motion6", "motion24"], _MOTION)
+    found = []
+    for pattern in groups.get(name, [_modern(name)]):
+        if not (matches := fnmatch.filter(table, pattern)):
+            where = f"{run.confounds.name} ({listing(table, 4)})" if run.confounds else "any file"
+            raise InputError(
+                f"the confound {pattern} is not in {where}. Choose others with --confounds, or "
+                "give --confounds none if the data are already clean"
+            )
+        found += matches
+    values = _columns(table, found)
+    if name in ("motion", "motion24"):
+        values = np.hstack([values, np.diff(values, axis=0, prepend=values[:1])])
+    return np.hstack([values, values**2]) if name == "motion24" else values
+
+
+def _repetition_time(run: Run, settings: Denoising, header_tr: float | None) -> float:
+    tr = settings.tr
+    if tr is None and run.sidecar:
+        try:
+            tr = float(json.loads(run.sidecar.read_bytes()).get("RepetitionTime", 0))
+        except (ValueError, TypeError, AttributeError):
+            raise InputError(f"{run.sidecar.name} is damaged") from None
+    tr = tr or header_tr
+    if not tr or not 0.05 <= tr <= 20:
+        raise InputError(
+            f"gives no plausible repetition time ({tr}), which filtering needs: use --tr"
+        )
+    return tr

@@ -1,0 +1,147 @@
+"""From one preprocessed scan to its parcels' time series."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from neurotrait.core.errors import InputError
+from neurotrait.core.tasks import Result
+from neurotrait.fmri import confounds, images
+from neurotrait.fmri.parcellation import Parcellation, Placement, resample
+from neurotrait.fmri.sources import Run
+from neurotrait.fmri.tissue import tissue_mask
+
+# Below these shares of the atlas a scan is misplaced, not merely cut short.
+_LEAST_SEEN = 0.5
+_LEAST_ON_BRAIN = 0.75
+
+
+@dataclass(frozen=True)
+class Extraction:
+    parcellation: Parcellation
+    denoising: confounds.Denoising
+    summary: str
+    min_coverage: float
+
+
+def extract(run: Run, settings: Extraction) -> Result:
+    """Return `values` (volumes by parcels, NaN where too little is covered) and `coverage`."""
+    table = confounds.read_table(run)
+    confounds.motion(table, confounds.Denoising())  # a bad table should fail before the long read
+    wanted = settings.denoising.confounds
+    tissues = [n for n in confounds.TISSUES if {"wm-csf", n} & set(wanted) and n not in table]
+    read = _read_cifti if images.is_cifti(run.path) else _read_volume
+    values, placement, measured, tr = read(run, settings.parcellation, tissues)
+    plan = confounds.plan(run, table, settings.denoising, len(values), tr, measured)
+
+    n_parcels = len(placement.share_each)
+    series = np.full((plan.keep.sum(), n_parcels), np.nan)
+    coverage = np.zeros(n_parcels)
+    members = np.argsort(placement.rows, kind="stable")
+    ends = np.searchsorted(placement.rows[members], np.arange(n_parcels + 1), side="right")
+    summarise = getattr(plan.denoiser, settings.summary)
+    for parcel in range(n_parcels):
+        columns = members[ends[parcel] : ends[parcel + 1]]
+        if not len(columns):
+            continue
+        together = columns[-1] - columns[0] < len(columns)
+        own = (values[:, columns[0] : columns[-1] + 1] if together else values[:, columns])[
+            plan.keep
+        ]
+        live = _live(own)
+        coverage[parcel] = live.sum() * placement.share_each[parcel]
+        if live.any() and coverage[parcel] >= settings.min_coverage - 1e-9:
+            series[:, parcel] = summarise(own if live.all() else own[:, live])
+    _check_seen(coverage.mean())
+    sources = {name: "masks" if name in run.tissue else "template" for name in measured}
+    sources |= {name: "empty" for name, signal in measured.items() if not signal.any()}
+    record = {"shape": series.shape, "labels": [None, None], "matrix": False, "tissue": sources}
+    return Result({**record, **plan.record}, {"values": series, "coverage": coverage})
+
+
+def _live(values: np.ndarray) -> np.ndarray:
+    """Mark the columns that vary and have no gap."""
+    with np.errstate(invalid="ignore"):
+        span = np.ptp(values, axis=0)
+    return np.isfinite(span) & (span > 0)
+
+
+Read = tuple[np.ndarray, Placement, dict[str, np.ndarray], float | None]
+
+
+def _read_cifti(run: Run, parcellation: Parcellation, tissues: Sequence[str]) -> Read:
+    values, time, brain = images.open_cifti(run.path)
+    if not isinstance(brain, nib.cifti2.BrainModelAxis):
+        raise InputError("holds no vertices or voxels")
+    tr = float(time.step) if getattr(time, "unit", None) == "SECOND" else None
+    return values, parcellation.on_brain(brain), {}, tr
+
+
+def _read_volume(run: Run, parcellation: Parcellation, tissues: Sequence[str]) -> Read:
+    image = images.open_nifti(run.path)
+    shape, affine = image.shape[:3], image.affine
+    if len(image.shape) < 4 or max(image.shape[4:], default=1) > 1:
+        raise InputError(f"has shape {image.shape}, but a run has four axes")
+    _check_orientation(image, parcellation)
+    rows, share_each = parcellation.on_grid(shape, affine)
+    _check_seen(float(np.mean(np.bincount(rows, minlength=len(share_each) + 1)[1:] * share_each)))
+
+    in_brain = np.ones(len(rows), bool)
+    if run.mask:
+        in_brain = resample(*images.read_volume(run.mask), shape, affine).ravel("F") > 0
+    voxels = np.flatnonzero((rows > 0) & in_brain)
+    groups = [voxels[np.argsort(rows[voxels], kind="stable")]]
+    for name in tissues:
+        mask = tissue_mask(name, run.tissue.get(name), shape, affine).ravel("F")
+        # A parcel's own voxels would carry its signal into the regressor.
+        groups.append(np.flatnonzero(mask & in_brain & (rows == 0)))
+    everything = images.read_voxels(run.path, np.concatenate(groups))
+    values, *others = np.split(everything, np.cumsum([len(group) for group in groups])[:-1], axis=1)
+    _check_on_brain(values)
+    measured = {}
+    for name, own in zip(tissues, others, strict=True):
+        live = _live(own)
+        measured[name] = own[:, live].mean(1, dtype=float) if live.any() else np.zeros(len(own))
+    return values, Placement(rows[groups[0]], share_each), measured, images.repetition_time(image)
+
+
+def _check_orientation(image: Any, parcellation: Parcellation) -> None:
+    """Normalisation leaves an image's axes along the template's; a scanner's slices are tilted."""
+    if any(np.allclose(image.affine, layer.affine, atol=1e-3) for layer in parcellation.layers):
+        return
+    if not (image.header["sform_code"] or image.header["qform_code"]):
+        raise InputError("is not in the atlas's space: its header gives no orientation")
+    tilt = np.degrees(nib.affines.obliquity(image.affine).max())
+    if tilt > 0.5:
+        raise InputError(
+            f"is not in the atlas's space: it is tilted by {tilt:.1f} degrees, as a scan is before "
+            "normalisation"
+        )
+
+
+def _check_seen(share: float) -> None:
+    if share < _LEAST_SEEN:
+        raise InputError(
+            f"is not in the atlas's space, or shows only part of the brain: it covers {share:.0%} "
+            "of the atlas. Normalise it, or use an atlas that fits"
+        )
+
+
+def _check_on_brain(values: np.ndarray) -> None:
+    """Refuse a scan in which much of the atlas falls on the dark, noisy background."""
+    sample = values[:, :: max(1, values.shape[1] // 5000)]
+    sample = sample[:, _live(sample)]
+    if not sample.size:
+        return
+    level = sample.mean(0)
+    bright = np.percentile(level, 90)
+    share = np.mean(level > 0.2 * bright)
+    # Data whose mean was removed have no brightness to judge by.
+    if bright > 5 * np.median(sample.std(0)) and share < _LEAST_ON_BRAIN:
+        raise InputError(
+            f"is not in the atlas's space: only {share:.0%} of the atlas falls on the brain. "
+            "Normalise it, or use an atlas that fits"
+        )

@@ -1,0 +1,131 @@
+"""Opening NIfTI and CIFTI files, and streaming chosen voxels out of a long run."""
+
+import logging
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.parsers.expat import ExpatError
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+
+from neurotrait.core.errors import InputError, shorten
+
+SUFFIXES = (".nii", ".nii.gz")
+CIFTI_SUFFIXES = tuple(f".{kind}.nii" for kind in ("dtseries", "ptseries", "pconn", "dlabel"))
+MAX_VOXELS = 100_000_000
+MAX_VOLUMES = 20_000
+MAX_VALUES = 2_000_000_000
+_SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+_FAULTS: tuple[type[Exception], ...] = (
+    *(OSError, EOFError, ValueError, KeyError, OverflowError, ExpatError),
+    *(zlib.error, isal_zlib.error, nib.filebasedimages.ImageFileError),
+    *(nib.spatialimages.HeaderDataError, nib.wrapstruct.WrapStructError),
+    nib.cifti2.Cifti2HeaderError,
+)
+
+
+class Cifti(NamedTuple):
+    values: np.ndarray
+    """Memory-mapped, rows by columns."""
+    rows: Any
+    columns: Any
+    """nibabel's axes."""
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
+    try:
+        yield
+    except InputError:
+        raise
+    except _FAULTS as error:
+        cause = shorten(str(error).replace(str(path), path.name), 100)
+        raise InputError(f"{path} is damaged, or is not an image ({cause}).") from None
+
+
+def is_cifti(path: Path) -> bool:
+    return path.name.lower().endswith(CIFTI_SUFFIXES)
+
+
+def open_nifti(path: Path) -> Any:
+    """Read a volume's header, and refuse sizes that no scan has."""
+    with _reading(path):
+        image: Any = nib.load(path)
+    shape = image.shape
+    if not isinstance(image, nib.Nifti1Pair) or len(shape) < 3:
+        raise InputError(f"{path} is not a NIfTI volume; its shape is {shape}.")
+    if (
+        np.prod(shape[:3], dtype=float) > MAX_VOXELS
+        or np.prod(shape[3:], dtype=float) > MAX_VOLUMES
+    ):
+        raise InputError(
+            f"{path} has shape {shape}; the limits are {MAX_VOXELS:,} voxels and "
+            f"{MAX_VOLUMES:,} volumes."
+        )
+    if image.get_data_dtype().kind not in "iuf" or min(shape) < 1:
+        raise InputError(f"{path} holds no real numbers ({shape}, {image.get_data_dtype()}).")
+    if not (np.isfinite(image.affine).all() and np.linalg.det(image.affine)):
+        raise InputError(f"{path} is damaged: its header gives no position in space.")
+    return image
+
+
+def read_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return a 3-D image's values and affine. Trailing axes of length one are dropped."""
+    image = open_nifti(path)
+    if max(image.shape[3:], default=1) > 1:
+        raise InputError(f"{path} has shape {image.shape}, but must be one 3-D volume.")
+    with _reading(path):
+        return np.nan_to_num(np.asarray(image.dataobj).reshape(image.shape[:3])), image.affine
+
+
+def repetition_time(image: Any) -> float | None:
+    """Return the header's seconds per volume, if it names a unit: without one it is a default."""
+    unit = _SECONDS.get(image.header.get_xyzt_units()[1])
+    return float(image.header.get_zooms()[3]) * unit if unit else None
+
+
+def read_voxels(path: Path, voxels: np.ndarray) -> np.ndarray:
+    """Return (volumes, voxels) for flat indices in Fortran order. The image is never held whole."""
+    proxy = open_nifti(path).dataobj
+    n_volumes = proxy.shape[3]
+    if n_volumes * len(voxels) > MAX_VALUES:
+        raise InputError(
+            f"{path} has {n_volumes:,} volumes of {len(voxels):,} voxels in the atlas; the limit "
+            f"is {MAX_VALUES:,} values. Use a coarser grid."
+        )
+    volume = np.empty(np.prod(proxy.shape[:3]), proxy.dtype)
+    values = np.empty((n_volumes, len(voxels)), np.float32)
+    opener: Any = igzip.open if path.name.lower().endswith(".gz") else open
+    with _reading(path), opener(path, "rb") as file:
+        file.seek(proxy.offset)
+        for row in values:
+            if file.readinto(volume.view(np.uint8)) < volume.nbytes:
+                raise EOFError("it ends before its last volume")
+            row[:] = volume.take(voxels)
+        file.read(1)  # gzip checks its checksum at the end
+    if (proxy.slope, proxy.inter) != (1, 0):
+        values *= proxy.slope
+        values += proxy.inter
+    return values
+
+
+def open_cifti(path: Path) -> Cifti:
+    """Read the NIfTI-2 container directly: `nibabel.load` refuses files whose pixdim is zero."""
+    with _reading(path), path.open("rb") as file:
+        header = nib.Nifti2Header.from_fileobj(file, check=False)
+        found = [one for one in header.extensions if one.get_code() == 32]
+        shape = tuple(int(size) for size in header["dim"][5:7])
+        if not found or np.prod(shape, dtype=float) > MAX_VALUES:
+            raise ValueError(f"no CIFTI-2 header, or over {MAX_VALUES:,} values")
+        axes = [found[0].get_content().get_axis(index) for index in (0, 1)]
+        if shape != tuple(map(len, axes)):
+            raise ValueError("its header and its data differ in size")
+        values = np.memmap(path, header.get_data_dtype(), "r", header.get_data_offset(), shape, "F")
+        slope, intercept = header.get_slope_inter()
+    scaled = slope is not None and (slope, intercept) != (1, 0)
+    return Cifti(values * np.float32(slope) + np.float32(intercept) if scaled else values, *axes)

@@ -1,0 +1,34 @@
+"""Measures by which a cohort's connectomes are judged."""
+
+import numpy as np
+import pandas as pd
+
+_FAR = 3.5
+
+
+def robust_z(values: pd.Series) -> pd.Series:
+    deviation = values - values.median()
+    return deviation / (1.4826 * deviation.abs().median())
+
+
+def typicality(sketches: np.ndarray) -> np.ndarray:
+    """Correlate each row with the mean of the other rows."""
+    own = sketches - sketches.mean(1, keepdims=True)
+    others = own.sum(0) - own
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return (own * others).sum(1) / np.linalg.norm(own, axis=1) / np.linalg.norm(others, axis=1)
+
+
+def flag_outliers(table: pd.DataFrame) -> pd.Series:
+    """Say, for each person, in which ways they lie far from the rest. Nobody is removed for it."""
+    flags = pd.DataFrame(
+        {
+            "unusual connectome": robust_z(table["typicality"]) < -_FAR,
+            "unusual mean connectivity": robust_z(table["mean_z"]).abs() > _FAR,
+            "much motion": robust_z(np.log(table["mean_fd"].where(table["mean_fd"] > 0))) > _FAR,
+        }
+    ) & (len(table) >= 10)
+    names = flags.columns.to_numpy()
+    return pd.Series(
+        [", ".join(names[row]) or None for row in flags.to_numpy()], table.index, "str"
+    )

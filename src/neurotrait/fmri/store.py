@@ -1,0 +1,110 @@
+"""Writing an fMRI cohort: one connectome per person, stored parcel by parcel, and its tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import counted, listing
+from neurotrait.core.folder import Draft
+from neurotrait.core.intake import Intake
+from neurotrait.core.participants import ID
+from neurotrait.fmri import connectome, quality
+from neurotrait.fmri.atlas import write_layer
+from neurotrait.fmri.layout import Layout
+from neurotrait.fmri.parcellation import Parcellation
+from neurotrait.reporting import add_report
+
+_RUN_FACTS = ["mean_fd", "n_volumes", "n_dropped", "n_censored", "degrees_of_freedom"]
+
+
+def store(
+    intake: Intake,
+    layout: Layout,
+    parcellation: Parcellation | None,
+    draft: Draft,
+    facts: dict[str, Any],
+    save_timeseries: bool,
+) -> None:
+    people, labels = intake.by_person(), np.arange(1, layout.n_parcels + 1)
+    parcels = pd.DataFrame({"parcel": labels, "name": layout.names or labels.astype(str)})
+    if parcellation:
+        parcels = parcellation.table.copy()
+        names = dict(zip(parcels["parcel"], parcels["name"], strict=True))
+        write_layer(parcellation.merged(), names, draft.staging)
+        facts |= {"atlases": list(parcels["atlas"].unique()), "credits": parcellation.credits}
+    dead, persons = _write_connectomes(intake, layout, parcels, draft)
+    if save_timeseries:
+        for id_, files in people.items():
+            if series := [own for name in files if (own := layout.series(name)) is not None]:
+                table = pd.DataFrame(np.vstack(series), columns=parcels["name"].to_numpy())
+                draft.table(f"timeseries/{id_}", table)
+
+    files = [name for own in people.values() for name in own]
+    runs = pd.DataFrame([intake.records[name] for name in files]).reindex(columns=_RUN_FACTS)
+    runs = pd.DataFrame({ID: map(intake.files.get, files), "file": files}).join(runs.astype(float))
+    coverage = ~dead
+    if "coverage" in intake.records[files[0]]["arrays"]:
+        each = pd.DataFrame(
+            [np.array(draft.parts.array(intake.keys[n], "coverage")) for n in files]
+        )
+        coverage = each.groupby(runs[ID], sort=False).mean().to_numpy()
+        table = pd.DataFrame(coverage.round(3), columns=parcels["parcel"].astype(str).to_numpy())
+        draft.table("coverage", pd.DataFrame({ID: list(people)}).join(table))
+    by_person = runs.groupby(ID, sort=False)
+    measured = pd.DataFrame(
+        {
+            "mean_fd": by_person["mean_fd"].mean(),
+            "n_volumes": by_person["n_volumes"].sum(min_count=1),
+            "coverage": coverage.mean(1),
+        }
+    )
+    persons = measured.join(persons).assign(n_runs=by_person.size())
+    draft.table("quality", persons.assign(outlier=quality.flag_outliers(persons)).reset_index())
+    draft.table("files", runs)
+    draft.table("parcels", parcels.assign(n_dead=dead.sum(0), coverage=coverage.mean(0)))
+    rows, columns = np.nonzero(dead)
+    dead_parcels = parcels[["parcel", "name"]].iloc[columns].set_index(persons.index[rows])
+    draft.table("dead_parcels", dead_parcels.reset_index())
+
+    intake.note_repeats("each person's were averaged as Fisher z")
+    if dead.any():
+        intake.notes.append(
+            f"Dead or barely covered: {counted(int(dead.any(0).sum()), 'parcel')} "
+            f"({listing(parcels['name'][dead.any(0)], 3)}) in "
+            f"{counted(int(dead.any(1).sum()), 'person')}, named in dead_parcels.tsv. "
+            "A study fills their connections in from its training people."
+        )
+    shown = measured if facts["pipeline"] != "arrays" else measured[["mean_fd"]]
+    table = intake.rows(list(people), shown.dropna(axis=1, how="all").reset_index(drop=True))
+    intake.publish(draft, table, {"n_parcels": len(parcels), **facts}, add_report)
+
+
+def _write_connectomes(
+    intake: Intake, layout: Layout, parcels: pd.DataFrame, draft: Draft
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Return which parcels are dead in whom, and each person's measures of quality."""
+    people, size, names = intake.by_person(), len(parcels), parcels["name"].to_numpy()
+    shape = (size, len(people), size)
+    stored = np.lib.format.open_memmap(draft.file("connectomes.npy"), "w+", np.float32, shape)
+    dead = np.empty((len(people), size), bool)
+    total, count = np.zeros((size, size)), np.zeros((size, size), np.int32)
+    identical, sketches, means = [], [], []
+    for row, (id_, files) in enumerate(people.items()):
+        z = connectome.mean_of_runs([layout.connectome(name) for name in files])
+        known = np.isfinite(z)
+        stored[:, row], dead[row] = z, ~known.any(0)
+        np.add(total, z, out=total, where=known)
+        count += known
+        sketches.append(connectome.sketch(z))
+        means.append(z.mean(where=known))
+        first, second = np.divmod(np.flatnonzero(z >= connectome.LARGEST_Z - 1e-3), size)
+        if len(first):
+            identical.append(f"{names[first[0]]} and {names[second[0]]} in {id_}")
+    stored.flush()
+    mean = total / np.where(count, count, np.nan)
+    np.save(draft.file("mean_connectome.npy"), mean.astype(np.float32))
+    if identical:
+        intake.notes.append(f"Some parcels have identical signals: {listing(identical, 3)}.")
+    measures = {"mean_z": means, "typicality": quality.typicality(np.array(sketches))}
+    return dead, pd.DataFrame(measures, index=list(people))

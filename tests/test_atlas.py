@@ -1,0 +1,141 @@
+import nibabel as nib
+import numpy as np
+import pytest
+
+from neurotrait import InputError
+from neurotrait.fmri.atlas import load_atlases, read_layer, write_layer
+from neurotrait.fmri.named_atlases import ATLASES, FSL, GRAYORDINATES, ICBM
+
+
+def load(*specs, names=(), space=FSL, overlap="first"):
+    specs, names = list(map(str, specs)), list(map(str, names))
+    return load_atlases(specs, names, space=space, overlap=overlap, notes=[])
+
+
+def save(path, labels):
+    nib.Nifti1Image(np.asarray(labels, np.float32), np.eye(4)).to_filename(path)
+    return path
+
+
+@pytest.fixture
+def atlases(data):
+    return data / "imaging/atlases"
+
+
+@pytest.mark.parametrize(
+    ("image", "table", "count", "last"),
+    [
+        ("schaefer/*100Parcels_7*.gz", "schaefer/*100Parcels_7*.txt", 100, "7Networks_RH_Default"),
+        ("schaefer/*100Parcels_17*.gz", "schaefer/*100Parcels_17*.txt", 100, "17Networks_RH_Temp"),
+        ("schaefer/*400Parcels_7*.gz", "schaefer/*400Parcels_7*.txt", 400, "7Networks_RH_Default"),
+        ("schaefer/*400Parcels_17*.gz", "schaefer/*400Parcels_17*.txt", 400, "17Networks_RH_Temp"),
+        ("schaefer/*.dlabel.nii", None, 400, "17Networks_RH_Temp"),
+        ("brainnetome/*.gz", "brainnetome/*.txt", 246, "lPFtha_R"),
+        ("brainnetome/*.gz", "brainnetome/*.csv", 246, "Tha_R_8_8"),
+        ("tian/Tian*.gz", "tian/Tian*.txt", 32, "pCAU-lh"),
+        ("tian/Schaefer*.nii*", "tian/Schaefer*.txt", 432, "7Networks_RH_Default"),
+        ("anatomical/Harvard*.gz", None, 48, "48"),
+        ("anatomical/*aal.nii.gz", "anatomical/*aal.csv", 120, "Vermis_10"),
+        ("../../fmri/atlas/*.gz", "../../fmri/atlas/*.csv", 200, "200"),
+    ],
+)
+def test_every_real_atlas_opens(atlases, tmp_path, image, table, count, last):
+    files = list(atlases.glob(image))
+    assert files
+    for file in files:
+        atlas = load(file, names=atlases.glob(table) if table else ())
+        assert len(atlas.table) == atlas.table["name"].nunique() == count
+        assert atlas.table["name"].iloc[-1].startswith(last)
+    write_layer(atlas.merged(), dict(atlas.table[["parcel", "name"]].to_numpy()), tmp_path)
+    assert read_layer(next(tmp_path.iterdir()))[0].labels() == atlas.table["parcel"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("image", "table", "message"),
+    [
+        ("*400Parcels_7*.gz", "*400Parcels_17*.txt", "different numbers of networks"),
+        ("*400Parcels_7*.gz", "*100Parcels_7*.txt", "no name for label 101"),
+        ("*100Parcels_7*.gz", "*400Parcels_7*.txt", "atlas has no label 101"),
+    ],
+)
+def test_the_wrong_name_table_is_refused(atlases, image, table, message):
+    with pytest.raises(InputError, match=message):
+        load(*atlases.glob(f"schaefer/{image}"), names=atlases.glob(f"schaefer/{table}"))
+
+
+@pytest.mark.parametrize(
+    ("overlap", "cortex", "deep"), [("first", 0, 313), ("last", 313, 0), ("drop", 313, 313)]
+)
+def test_the_papers_436_parcels(atlases, overlap, cortex, deep):
+    folder = atlases / "brainnetome"
+    atlas = load(
+        "schaefer400",
+        f"{folder}/BN_Atlas_246_2mm.nii.gz:211-246",
+        names=[folder / "BN_Atlas_246_LUT.txt"],
+        overlap=overlap,
+    )
+    assert atlas.table["parcel"].tolist() == list(range(1, 437))
+    assert atlas.table.iloc[400][["name", "atlas_label"]].tolist() == ["mAmyg_L", 211]
+    volume = atlas.merged().volume
+    assert (volume > 400).sum() == 10_863 - deep
+    assert ((volume > 0) & (volume <= 400)).sum() == (atlas.layers[0].volume > 0).sum() - cortex
+
+
+@pytest.mark.parametrize("space", [FSL, ICBM, GRAYORDINATES])
+def test_named_atlases_come_in_the_datas_space(data, space):
+    both = load("schaefer400-tian", space=space)
+    parts = load("tian", "schaefer400", space=space)
+    assert both.table["parcel"].tolist() == parts.table["parcel"].tolist() == list(range(1, 433))
+    assert (both.table["name"] == parts.table["name"]).mean() > 0.9
+    for a, b in zip(both.merged().arrays, parts.merged().arrays, strict=True):
+        assert (a == b).mean() > 0.9999
+    assert both.merged().volume.shape == ((97, 115, 97) if space == ICBM else (91, 109, 91))
+
+
+def test_downloads_happen_once_and_are_checked(data, mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUROTRAIT_CACHE", str(tmp_path))
+    mirror.requests.clear()
+    for _ in range(2):
+        assert len(load("schaefer100").table) == 100
+    assert len(mirror.requests) == 2
+    next(tmp_path.glob("*.txt")).write_text("tampered")
+    assert len(load("schaefer100").table) == 100
+    assert len(mirror.requests) == 3
+    wrong = ATLASES["schaefer100"].names._replace(sha256="0" * 64)
+    monkeypatch.setitem(ATLASES, "schaefer100", ATLASES["schaefer100"]._replace(names=wrong))
+    with pytest.raises(InputError, match="checksum is wrong"):
+        load("schaefer100")
+
+
+def test_offline_says_which_file_to_put_where(mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUROTRAIT_CACHE", str(tmp_path))
+    monkeypatch.setenv("NEUROTRAIT_MIRROR", f"http://127.0.0.1:{mirror.server_port}/empty")
+    with pytest.raises(InputError, match=r"get https://\S+2mm.nii.gz and put it at") as caught:
+        load("schaefer100")
+    assert str(tmp_path) in str(caught.value)
+
+
+def test_labels_are_identifiers_and_names_stay_unique(tmp_path):
+    a = save(tmp_path / "a.nii", np.reshape([1, 2, 1001, 1002, 0, 0, 0, 0], (2, 2, 2, 1)))
+    b = save(tmp_path / "b.nii", np.reshape([0, 0, 0, 0, 5, 7, 0, 0], (2, 2, 2)))
+    (tmp_path / "a.csv").write_text("Name;Label\nThalamus;1\nx;2\nx;1001\ny;1002\n")
+    (tmp_path / "b.txt").write_text("Thalamus\nLeft insula\n")
+    table = load(a, b, names=[tmp_path / "a.csv", tmp_path / "b.txt"]).table
+    assert table["parcel"].tolist() == [1, 2, 1001, 1002, 5, 7]
+    assert table["name"].tolist() == [
+        "a:Thalamus",
+        "x_2",
+        "x_1001",
+        "y",
+        "b:Thalamus",
+        "Left insula",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(np.ones((8, 8, 8, 3)), r"shape \(8, 8, 8, 3\)"), (np.full((2, 2, 2), 0.4), "holds 0.4")],
+)
+def test_images_that_are_not_atlases(tmp_path, labels, message):
+    with pytest.raises(InputError, match=message):
+        load(save(tmp_path / "a.nii", labels))
