@@ -8,7 +8,7 @@ import pytest
 
 import neurotrait
 from neurotrait import InputError, fmri
-from neurotrait.fmri import analysis, arrays
+from neurotrait.fmri import arrays, models
 
 QUICK = {"target": "group", "C": 1, "gamma": "scale", "permutations": 19, "folds": 4, "jobs": 1}
 
@@ -29,14 +29,14 @@ def count_calls(monkeypatch, module, name, stop_after=None):
 def test_a_stopped_study_resumes(fmri_cohort, tmp_path, monkeypatch):
     whole = fmri.study(fmri_cohort, out=tmp_path / "whole", **QUICK)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        count_calls(patch, analysis, "cross_validate", stop_after=5)
+        count_calls(patch, models, "cross_validate", stop_after=5)
         fmri.study(fmri_cohort, out=tmp_path / "s", **QUICK)
     with pytest.raises(InputError, match="unfinished"):
         neurotrait.report(tmp_path / "s")
-    calls = count_calls(monkeypatch, analysis, "cross_validate")
+    calls = count_calls(monkeypatch, models, "cross_validate")
     for _ in range(2):
         assert fmri.study(fmri_cohort, out=tmp_path / "s", **QUICK).parcels.equals(whole.parcels)
-        assert len(calls) == 7
+        assert len(calls) == 8
 
 
 def test_prepare_reads_only_changed_files(tmp_path, simulate_series, monkeypatch):

@@ -1,8 +1,19 @@
 """Is a trait detectable in resting fMRI or clinical EEG, and where in the brain?"""
 
 from neurotrait import eeg, fmri
-from neurotrait.commands import demo, report
+from neurotrait.commands import demo, match, predict, report, run
 from neurotrait.core.errors import InputError
 from neurotrait.core.stored import Cohort, Study
 
-__all__ = ["Cohort", "InputError", "Study", "demo", "eeg", "fmri", "report"]
+__all__ = [
+    "Cohort",
+    "InputError",
+    "Study",
+    "demo",
+    "eeg",
+    "fmri",
+    "match",
+    "predict",
+    "report",
+    "run",
+]

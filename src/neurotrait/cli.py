@@ -6,26 +6,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError
 
 import neurotrait
 from neurotrait import Cohort, InputError, Study
+from neurotrait.commands import STEPS
 from neurotrait.core.errors import counted, listing
+from neurotrait.core.options import PARAMETER
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def build_app() -> App:
     """Derive each command's options and help from its function."""
-    parameter = Parameter(negative=(), name_transform=lambda name: name.replace("_", "-"))
-    app = App("neurotrait", help=neurotrait.__doc__, default_parameter=parameter)
+    app = App("neurotrait", help=neurotrait.__doc__, default_parameter=PARAMETER)
     for module in (neurotrait.fmri, neurotrait.eeg):
-        group = App(module.__name__.rpartition(".")[2], help=module.__doc__)
-        group.command(module.prepare)
-        group.command(module.study)
-        app.command(group)
-    app.command(neurotrait.demo)
-    app.command(neurotrait.report)
+        app.command(App(module.__name__.rpartition(".")[2], help=module.__doc__))
+    for name, command in STEPS.items():
+        (app[name.split()[0]] if " " in name else app).command(command)
+    for command in (neurotrait.run, neurotrait.report, neurotrait.demo):
+        app.command(command)
     return app
 
 
@@ -71,6 +71,23 @@ def _show(result: Any) -> None:
             _show_study(result)
         case Path():
             _say(f"Report: {result}")
+        case dict():
+            for name, own in result.items():
+                _say("")
+                if not isinstance(own, Path):
+                    _say(f"[{name}]")
+                _show(own)
+        case object(balance=balance, table=table, excluded=excluded, notes=notes):
+            text = balance.to_string(index=False, float_format="{:.3f}".format)
+            for line in text.splitlines() if len(balance) else []:
+                _say(line)
+            _say(f"Wrote {counted(len(table) // 2, 'pair')} to {table.attrs['path']}.")
+            for reason, ids in excluded.groupby("reason", sort=False)["participant_id"]:
+                _say(f"Left out, {reason}: {listing(ids)}.")
+            _show_notes(notes)
+        case object(attrs=attrs, index=rows):
+            _say(f"Wrote {counted(len(rows), 'row')} to {attrs['path']}.")
+            _show_notes(attrs["notes"])
         case [Study() as fmri, Study() as eeg]:
             from neurotrait.simulation.demo import PLANTED_ELECTRODES, PLANTED_PARCELS
 
@@ -112,5 +129,9 @@ def _show_losses(folder: Cohort | Study, excluded: Any) -> None:
         _say(f"Left out: {len(excluded):,}, listed in {folder.path / 'excluded.tsv'}.")
         for row in excluded.drop_duplicates("reason").head(5).itertuples():
             _say(f"  {row.participant_id}: {row.reason}")
-    for note in folder.summary["notes"]:
+    _show_notes(folder.summary["notes"] + folder.summary.get("interpretation", {}).get("notes", []))
+
+
+def _show_notes(notes: Sequence[str]) -> None:
+    for note in notes:
         _say(f"Note: {note}")

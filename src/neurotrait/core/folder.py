@@ -14,9 +14,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from neurotrait.core.errors import InputError, listing
-from neurotrait.core.stored import FORMAT_VERSION, MANIFEST, PARTS, read_manifest
+from neurotrait.core.stored import FORMAT_VERSION, MANIFEST, PARTS, Study, read_manifest
 from neurotrait.core.tables import write_tsv
-from neurotrait.core.tasks import Parts, digest, write_json
+from neurotrait.core.tasks import Parts, atomic, digest, write_json
 
 _LOCK = ".neurotrait.lock"
 _STAGING = ".neurotrait.staging"
@@ -31,6 +31,8 @@ class Draft:
         self.manifest = manifest
         self.parts = Parts(path / PARTS)
         self.staging = path / _STAGING
+        self.spare_parts: list[str] = []
+        """Results to keep after publishing, so that a later run can use them."""
         self._before = before
 
     def key(self, *things: Any) -> str:
@@ -46,7 +48,8 @@ class Draft:
     def table(self, name: str, table: pd.DataFrame) -> None:
         write_tsv(table, self.file(f"{name}.tsv"))
 
-    def publish(self, *, keep_parts: Iterable[str] = (), **facts: Any) -> None:
+    def publish(self, *, keep_files: Iterable[str] = (), **facts: Any) -> None:
+        """Move the staged files in, and remove our earlier ones other than `keep_files`."""
         staged = (file for file in self.staging.rglob("*") if file.is_file())
         names = sorted(file.relative_to(self.staging).as_posix() for file in staged)
         owned = set(self._before["files"])
@@ -60,12 +63,13 @@ class Draft:
         for name in names:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self.staging / name).replace(self.path / name)
+        names = sorted({*names, *keep_files})
         for name in owned.difference(names):
             # A manifest may come from someone else, so it cannot point outside its folder.
             if (self.path / name).parent.resolve().is_relative_to(self.path.resolve()):
                 (self.path / name).unlink(missing_ok=True)
         write_json({**manifest, "complete": True, "files": names}, self.path / MANIFEST)
-        self.parts.keep_only(keep_parts)
+        self.parts.keep_only(self.spare_parts)
 
     @property
     def finished(self) -> bool:
@@ -124,6 +128,30 @@ def write_folder(
                 draft.parts.path.rmdir()
         finally:
             shutil.rmtree(draft.staging, ignore_errors=True)
+
+
+@contextmanager
+def amend_folder(study: Study) -> Iterator[Draft]:
+    """Lock a finished study, to add to it."""
+    own = study.manifest
+    with write_folder(
+        study.path, own["kind"], own["options"], fingerprint=own["fingerprint"], overwrite=False
+    ) as draft:
+        draft.manifest = own | {"complete": False}
+        yield draft
+
+
+def write_table(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
+    """Write a table of its own. Finding the same table there is no clash."""
+    if path.is_dir():
+        raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'table.tsv'}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft:
+        write_tsv(table, draft, "," if path.suffix.lower() == ".csv" else "\t")
+        if path.exists() and not overwrite and path.read_bytes() != draft.read_bytes():
+            raise InputError(
+                f"{path} exists and differs. Choose another --out, or give --overwrite."
+            )
 
 
 def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:

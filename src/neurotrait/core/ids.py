@@ -49,7 +49,7 @@ def apparent_id(file: PurePath) -> str:
     return found[0] if found else _ENDING.sub("", file.name)
 
 
-def _unpadded(text: str) -> str:
+def unpadded(text: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", text)
 
 
@@ -73,15 +73,15 @@ def _match(names: Sequence[str], spans: list[list[_Span]], ids: Sequence[str]) -
     exact = {plain_id(id_): [id_] for id_ in ids}
     hits = [_best(name, own, exact) for name, own in zip(names, spans, strict=True)]
     taken = {hit[0] for hit in hits if hit}
-    unpadded = defaultdict(list)
+    bare = defaultdict(list)
     for id_ in ids:
         if id_ not in taken:
-            unpadded[_unpadded(plain_id(id_))].append(id_)
+            bare[unpadded(plain_id(id_))].append(id_)
     spellings: dict[str, str] = {}
     for i, name in enumerate(names):
         if hits[i]:
             continue
-        loose = {s.text: unpadded[key] for s in spans[i] if (key := _unpadded(s.text)) in unpadded}
+        loose = {s.text: bare[key] for s in spans[i] if (key := unpadded(s.text)) in bare}
         hits[i] = hit = _best(name, spans[i], loose)
         if hit and spellings.setdefault(*hit) != hit[1]:
             raise InputError(

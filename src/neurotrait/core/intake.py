@@ -142,7 +142,8 @@ class Intake:
         add_report(draft)
         data = [(id_, self.records[name]["digest"]) for name, id_ in self.files.items()]
         fingerprint = digest(table.to_csv(), data, summary)
-        draft.publish(keep_parts=self.keys.values(), fingerprint=fingerprint)
+        draft.spare_parts = list(self.keys.values())
+        draft.publish(fingerprint=fingerprint)
 
     def note_repeats(self, treatment: str) -> None:
         if several := [names for names in self.by_person().values() if len(names) > 1]:

@@ -1,10 +1,15 @@
 """Types of options that the Python API and the command line share."""
 
 import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+PARAMETER = Parameter(negative=(), name_transform=lambda name: name.replace("_", "-"))
 
 PathLike = str | os.PathLike
+Columns = Annotated[Sequence[str], Parameter(consume_multiple=True)]
 
 
 def several(value: Any) -> list[Any]:

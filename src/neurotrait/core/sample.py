@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from neurotrait.core.participants import (
     value_key,
     value_keys,
 )
+from neurotrait.core.stored import Study
 from neurotrait.core.tables import NUMBER
 
 _POSITIVE = ("female", "abnormal", "1", "true", "yes")
@@ -40,6 +42,14 @@ class Sample:
     blocks: str | None = None
     excluded: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    everyone: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The table before anyone was dropped, with the columns that `--participants` added."""
+
+    @classmethod
+    def of_study(cls, study: Study) -> "Sample":
+        """Return the training sample of a finished study."""
+        names = ("target", "positive", "negative", "adjust", "groups", "blocks")
+        return cls(study.participants, **{name: study.summary[name] for name in names})
 
     @property
     def labels(self) -> np.ndarray:
@@ -56,15 +66,23 @@ class Sample:
     def names(self, labels: np.ndarray) -> np.ndarray:
         return np.where(labels, self.positive, self.negative)
 
-    def covariates(self) -> np.ndarray:
-        """Return the adjusted columns as numbers, with one indicator per category."""
+    def covariates(self, like: "Sample | None" = None) -> np.ndarray:
+        """Return the adjusted columns as numbers, with indicators for `like`'s categories."""
+        like = like or self
         columns = [np.empty((len(self.table), 0))]
-        for name, kind in self.adjust.items():
+        for name, (theirs, kind) in zip(self.adjust, like.adjust.items(), strict=True):
             if kind == "number":
-                columns.append(_numbers(self.table, name).to_numpy()[:, None])
-            else:
-                codes = self.codes(name)
-                columns.append(codes[:, None] == np.arange(codes.max() + 1))
+                columns.append(numbers(self.table, name).to_numpy()[:, None])
+                continue
+            codes, levels = pd.factorize(value_keys(like.table[theirs]))
+            own = levels.get_indexer(value_keys(self.table[name]))[:, None]
+            shares = np.bincount(codes) / len(codes)
+            columns.append(np.where(own < 0, shares, own == np.arange(len(levels))))
+            if (own < 0).any():
+                unseen = listing(self.table[name][own[:, 0] < 0].unique())
+                self.notes.append(
+                    f"No training person has {name} {unseen}, so it is not adjusted for."
+                )
         return np.hstack(columns)
 
     def drop(self, rows: pd.Series, reason: str | pd.Series) -> None:
@@ -97,9 +115,14 @@ def select_sample(
     adjust: Sequence[str] = (),
     groups: str | None = None,
     blocks: str | None = None,
+    need: Sequence[str] = (),
+    like: Sample | None = None,
 ) -> Sample:
-    """Narrow a cohort's table, recording why each row goes, and settle the two classes."""
-    sample = Sample(table.copy())
+    """Narrow a cohort's table, recording why each row goes, and settle the two classes.
+
+    Rows must have a value in the columns of `need`. A test sample is `like` the training one.
+    """
+    sample = Sample(table.copy(), everyone=table)
     if participants is not None:
         _keep_listed(sample, participants)
     everyone = sample.table
@@ -112,19 +135,76 @@ def select_sample(
         find_column(sample.table, name.removesuffix(_AS_CATEGORY), "--adjust"): name
         for name in adjust
     }
-    for name in filter(None, [sample.target, *adjusted, sample.groups, sample.blocks]):
-        cells = sample.table[name]
-        sample.drop(cells.isna() | value_keys(cells).isin(_MISSING_CODES), f"{name} is missing")
-        if sample.table.empty:
-            raise InputError(f"Nobody in the sample has a value for {name}. Fill in that column.")
-    _settle_classes(sample, positive)
+    for name in filter(None, [sample.target, *adjusted, sample.groups, sample.blocks, *need]):
+        _drop_missing(sample, name)
+    if like is None:
+        _settle_classes(sample, positive)
+    else:
+        _adopt_classes(sample, like)
     for name, typed in adjusted.items():
-        _add_covariate(sample, name, as_category=typed.endswith(_AS_CATEGORY))
+        _add_covariate(sample, name, as_category=typed.endswith(_AS_CATEGORY), like=like)
     return sample
+
+
+def select_new(table: pd.DataFrame, where: Sequence[str], like: Sample) -> Sample:
+    """Choose the people to predict for. They need the adjusted columns, but not the target."""
+    sample = Sample(table.copy(), like.target, like.positive, like.negative)
+    for condition in where:
+        _keep_where(sample, condition, table)
+    with suppress(InputError):
+        sample.target = find_column(table, like.target, "")
+    for name, kind in like.adjust.items():
+        column = find_column(table, name, "The study adjusts for")
+        _drop_missing(sample, column)
+        sample.adjust[column] = kind
+    return sample
+
+
+def condition_column(condition: str) -> str:
+    return re.split("[!=]", condition)[0].strip()
+
+
+def age_of(table: pd.DataFrame) -> pd.Series:
+    return _described(table, r"age|age[_ ]\(?(in_)?(yrs|years)\)?|age_at_scan")
+
+
+def motion_of(table: pd.DataFrame) -> pd.Series:
+    return _described(table, "mean_fd_measured|(func_)?mean_?fd|fd_mean")
+
+
+def _described(table: pd.DataFrame, pattern: str) -> pd.Series:
+    """Return the last column of such a name that holds numbers, or else NaN."""
+    names = [name for name in table if re.fullmatch(pattern, name, re.IGNORECASE)]
+    for name in reversed(names):
+        values = pd.to_numeric(_pointed(table[name]), errors="coerce").astype(float)
+        if values.notna().any():
+            return values.where(values >= 0)
+    return pd.Series(np.nan, table.index)
+
+
+def _drop_missing(sample: Sample, name: str) -> None:
+    cells = sample.table[name]
+    sample.drop(cells.isna() | value_keys(cells).isin(_MISSING_CODES), f"{name} is missing")
+    if sample.table.empty:
+        raise InputError(f"Nobody in the sample has a value for {name}. Fill in that column.")
+
+
+def _adopt_classes(sample: Sample, like: Sample) -> None:
+    name, classes = sample.target, (like.positive, like.negative)
+    cells = value_keys(sample.table[name]).map({value_key(own, name): own for own in classes})
+    if cells.nunique() < 2:
+        raise InputError(
+            f"{name} must have both {' and '.join(classes)}, as in training, but has "
+            f"{listing(sample.table[name].unique())}."
+        )
+    sample.drop(cells.isna(), f"{name} is neither {' nor '.join(classes)}")
+    sample.table[name] = cells.dropna().astype("str")
+    sample.positive, sample.negative = classes
 
 
 def _keep_listed(sample: Sample, path: Path) -> None:
     sample.table, matched = add_columns(sample.table, read_participants(path), path, sample.notes)
+    sample.everyone = sample.table
     absent = matched.index[matched.isna()]
     if len(absent):
         sample.notes.append(
@@ -182,15 +262,15 @@ def _settle_classes(sample: Sample, positive: str | None) -> None:
     sample.negative = spelling.drop(chosen).iloc[0]
 
 
-def _add_covariate(sample: Sample, name: str, *, as_category: bool) -> None:
+def _add_covariate(sample: Sample, name: str, *, as_category: bool, like: Sample | None) -> None:
     is_number = _pointed(sample.table[name]).str.fullmatch(NUMBER)
     is_number |= sample.table[name].str.fullmatch(r"\d{1,3}(?:[,. ]\d{3})+(?:[,.]\d+)?")
     kind = "number" if is_number.any() and not as_category else "category"
     if kind == "number":
-        _numbers(sample.table, name)
+        numbers(sample.table, name)
     codes = sample.codes(name)
     unmixed = (pd.Series(sample.labels).groupby(codes).nunique() == 1).all()
-    if unmixed and (kind == "category" or codes.max() == 1):
+    if unmixed and like is None and (kind == "category" or codes.max() == 1):
         raise InputError(
             f"--adjust {name}: each of its values has one class of {sample.target} only, so "
             "adjusting for it would remove the target itself. Leave it out."
@@ -202,17 +282,19 @@ def _pointed(cells: pd.Series) -> pd.Series:
     return cells.str.replace(",", ".")
 
 
-def _numbers(table: pd.DataFrame, name: str) -> pd.Series:
+def numbers(table: pd.DataFrame, name: str, option: str = "--adjust", other: str = "") -> pd.Series:
+    """Read a column as numbers. `other` is what the user could do instead of correcting it."""
+    other = other or f"give --adjust {name}{_AS_CATEGORY}" * (option == "--adjust")
     cells = table[name]
     values = pd.to_numeric(_pointed(cells), errors="coerce").astype(float)
     commas = cells.str.contains(",", regex=False)
-    bad, fix = ~np.isfinite(values), f"Correct it, or give --adjust {name}{_AS_CATEGORY}."
+    bad, fix = ~np.isfinite(values), f"Correct it, or {other}." if other else "Correct it."
     if not bad.any() and cells[commas].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
         bad, fix = commas, "Its comma could mark thousands or decimals: write it without one."
     if bad.any():
         row = bad.idxmax()
         raise InputError(
-            f"--adjust {name}: the value '{shorten(cells[row])}' of {table.at[row, ID]} "
+            f"{option} {name}: the value '{shorten(cells[row])}' of {table.at[row, ID]} "
             f"is not a plain number. {fix}"
         )
     return values

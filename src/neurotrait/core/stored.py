@@ -30,6 +30,10 @@ _TEXT = (
     "stage",
     "atlas",
     "outlier",
+    "class",
+    "domain",
+    "domains",
+    "regions",
 )
 
 
@@ -51,6 +55,8 @@ def read_manifest(path: Path) -> dict[str, Any]:
 class _Stored:
     path: Path
     manifest: dict[str, Any] = field(repr=False)
+    beside: Path | None = field(default=None, repr=False)
+    """While a folder is being amended: where the files that stay are."""
 
     @classmethod
     def open(cls, path: PathLike, kind: str | None = None) -> Self:
@@ -66,6 +72,13 @@ class _Stored:
         if not manifest["complete"]:
             raise InputError(f"{path} is unfinished. Run the command that writes it again.")
         return cls(path, manifest)
+
+    def file(self, name: str) -> Path:
+        return (
+            self.beside / name
+            if self.beside and not (self.path / name).exists()
+            else self.path / name
+        )
 
     def table(self, name: str) -> pd.DataFrame:
         """Read `<name>.tsv`."""
@@ -109,7 +122,7 @@ class _Stored:
 
     def _read(self, name: str, reader: Any) -> Any:
         try:
-            return reader(self.path / name)
+            return reader(self.file(name))
         except (FileNotFoundError, ValueError, EOFError):
             raise InputError(
                 f"{self.path / name} is missing or damaged. Write it again with --overwrite."

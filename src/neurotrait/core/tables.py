@@ -30,10 +30,10 @@ def read_text(path: Path) -> str:
     return text
 
 
-def write_tsv(table: pd.DataFrame, path: Path) -> None:
+def write_tsv(table: pd.DataFrame, path: Path, separator: str = "\t") -> None:
     table = _substitute(table, _NEEDS_GUARD, "'")
     table.to_csv(
-        path, sep="\t", index=False, na_rep="n/a", float_format="%.8g", lineterminator="\n"
+        path, sep=separator, index=False, na_rep="n/a", float_format="%.8g", lineterminator="\n"
     )
 
 

@@ -15,13 +15,14 @@ from neurotrait.core.folder import Draft
 from neurotrait.core.participants import ID
 from neurotrait.core.sample import Sample
 from neurotrait.core.stored import Cohort, Study
-from neurotrait.core.studies import predictions, write_shared, write_study
 from neurotrait.core.tasks import Result, Task, run_tasks
+from neurotrait.core.transfer import Part
 from neurotrait.eeg.training import CURVES, Recipe, Split, train
 from neurotrait.eeg.windows import Windows
 from neurotrait.reporting import add_report
 from neurotrait.stats.scores import balanced_accuracy, interval, standard_error
 from neurotrait.stats.splits import check_folds, draw_folds, hold_out
+from neurotrait.studies import predictions, write_shared, write_study
 
 KIND = "EEG study"
 VALIDATION_SHARE = 0.15
@@ -55,7 +56,7 @@ def run_study(
     check_range("--learning-rate", recipe.learning_rate, 1e-9, 1)
     device, workers = choose_device(device, jobs)
     options = {"model": model, "seeds": seeds, "folds": folds, "seed": seed, **asdict(recipe)}
-    with write_study(out, KIND, cohort, sample, options, overwrite) as draft:
+    with write_study(out, KIND, [Part(cohort, sample)], options, overwrite) as draft:
         if overwrite or not draft.finished:
             test = _own_test_set(sample)
             case = sample.table.groupby([ID, sample.target], sort=False).ngroup().to_numpy()
@@ -196,4 +197,4 @@ def _write(
         "cross_validated": cross_validated,
         "validation_share": VALIDATION_SHARE,
     }
-    write_shared(draft, cohort, sample, summary)
+    write_shared(draft, [Part(cohort, sample)], summary, [])

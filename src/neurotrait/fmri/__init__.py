@@ -1,5 +1,5 @@
 """Resting fMRI: from connectomes to a map of where a trait is detectable."""
 
-from neurotrait.fmri.commands import prepare, study
+from neurotrait.fmri.commands import interpret, prepare, study, volumes
 
-__all__ = ["prepare", "study"]
+__all__ = ["interpret", "prepare", "study", "volumes"]

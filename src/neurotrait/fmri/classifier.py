@@ -1,6 +1,6 @@
 """The paper's classifier, cross-validated and tuned for many labellings at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -42,29 +42,49 @@ class Outcome(NamedTuple):
     """Each fold's index into the grid under the observed labels."""
 
 
-def cross_validate(features: np.ndarray, design: Design, device: str = "cpu") -> Outcome:
-    """Put every labelling through the same folds and tuning. `features` may hold NaN."""
-    values = torch.tensor(features, dtype=torch.float32, device=device)
+Features = np.ndarray | Callable[[], Iterable[np.ndarray]]
+"""People by features, which may hold NaN; or a function that yields them in blocks of columns."""
+
+
+def cross_validate(features: Features, design: Design, device: str = "cpu") -> Outcome:
+    """Put every labelling through the same folds and tuning."""
+
+    def split_at(train: np.ndarray) -> _Split:
+        blocks = features() if callable(features) else [features]
+        return _Split(blocks, design.covariates, design.labellings, train, device)
+
     grid = design.grid
-    with torch.inference_mode():
-        picks = _tune(values, design)
-        decisions = np.empty(design.labellings.shape, np.float32)
-        for fold, picked in enumerate(picks):
-            test = design.folds == fold
-            split = _Split(values, design, ~test)
-            for index in np.unique(picked):
-                rows = np.flatnonzero(picked == index)
-                decisions[np.ix_(rows, test)] = split.decide(*grid[index], rows)
+    picks = _tune(split_at, design)
+    decisions = np.empty(design.labellings.shape, np.float32)
+    for fold, picked in enumerate(picks):
+        test = design.folds == fold
+        split = split_at(~test)
+        for index in np.unique(picked):
+            rows = np.flatnonzero(picked == index)
+            decisions[np.ix_(rows, test)] = split.decide(*grid[index], rows)
     scores = balanced_accuracy_of(confusion(design.labellings, decisions > 0))
     return Outcome(scores, decisions[0], picks[:, 0])
 
 
+def fit_predict(
+    blocks: Iterable[np.ndarray],
+    covariates: np.ndarray,
+    labels: np.ndarray,
+    C: float,
+    gamma: float,
+    device: str,
+) -> np.ndarray:
+    """Train on the first `len(labels)` people, and return the others' decision values."""
+    train = np.arange(len(covariates)) < len(labels)
+    labellings = np.resize(labels, (1, len(train)))
+    return _Split(blocks, covariates, labellings, train, device).decide(C, gamma)[0]
+
+
 def standardise(features: Tensor, covariates: np.ndarray, n_train: int) -> Tensor:
     """Impute, adjust and scale everyone by what the first `n_train` rows show."""
-    missing = features.isnan()
-    incomplete = bool(missing.any())
+    incomplete = bool(features.sum().isnan())
     centre = features[:n_train].nanmean(0) if incomplete else features[:n_train].mean(0)
-    values = (features - centre).nan_to_num_(0.0)
+    values = (features - centre).nan_to_num_(0.0) if incomplete else features - centre
     if covariates.shape[1]:
         design = covariates - covariates[:n_train].mean(0)
         spread = design[:n_train].std(0)
@@ -74,7 +94,7 @@ def standardise(features: Tensor, covariates: np.ndarray, n_train: int) -> Tenso
         betas = values.new_tensor(solve) @ values[:n_train]
         values.addmm_(values.new_tensor(design), betas, alpha=-1)
         if incomplete:
-            values.masked_fill_(missing, 0.0)
+            values.masked_fill_(features.isnan(), 0.0)
     deviation = values[:n_train].square().mean(0).sqrt_()
     # What is left of a constant feature is rounding, and must not be blown up.
     return values.mul_(torch.where(deviation > 1e-5 * (1 + centre.abs()), 1 / deviation, 0.0))
@@ -83,15 +103,28 @@ def standardise(features: Tensor, covariates: np.ndarray, n_train: int) -> Tenso
 class _Split:
     """Squared distances between people, as one training set scales their features."""
 
-    def __init__(self, features: Tensor, design: Design, train: np.ndarray) -> None:
+    @torch.inference_mode()
+    def __init__(
+        self,
+        blocks: Iterable[np.ndarray],
+        covariates: np.ndarray,
+        labellings: np.ndarray,
+        train: np.ndarray,
+        device: str,
+    ) -> None:
         order = np.argsort(~train, kind="stable")
         self.n_train = n_train = int(train.sum())
-        values = standardise(features[torch.from_numpy(order)], design.covariates[order], n_train)
-        norms = values.square().sum(1)
-        self.distances = torch.addmm(norms[:n_train], values, values[:n_train].T, alpha=-2)
-        self.distances.add_(norms[:, None]).clamp_(min=0).diagonal().zero_()
-        self.labels = torch.from_numpy(design.labellings.compress(train, axis=1)).to(values.device)
+        self.distances = torch.zeros(len(train), n_train, device=device)
+        norms = torch.zeros(len(train), device=device)
+        for block in blocks:
+            values = torch.as_tensor(block[order], dtype=torch.float32, device=device)
+            values = standardise(values, covariates[order], n_train)
+            norms += torch.linalg.vector_norm(values, dim=1).square_()
+            self.distances.addmm_(values, values[:n_train].T, alpha=-2)
+        self.distances.add_(norms[:n_train]).add_(norms[:, None]).clamp_(min=0).diagonal().zero_()
+        self.labels = torch.from_numpy(labellings.compress(train, axis=1)).to(device)
 
+    @torch.inference_mode()
     def decide(self, C: float, gamma: float, rows: np.ndarray | None = None) -> np.ndarray:
         """Return (labellings, held-out people) decision values."""
         kernel = (self.distances * -gamma).expm1_()
@@ -100,12 +133,12 @@ class _Split:
         return decision_values(train, test, labels, C).cpu().numpy()
 
 
-def _tune(features: Tensor, design: Design) -> np.ndarray:
+def _tune(split_at: Callable[[np.ndarray], _Split], design: Design) -> np.ndarray:
     """Return (folds, labellings) indices of the grid point with the best pooled inner score."""
     grid = design.grid
     counts = np.zeros((design.folds.max() + 1, len(grid), len(design.labellings), 4), np.int64)
     for train, serves in design.inner:
-        split = _Split(features, design, train)
+        split = split_at(train)
         truth, folds = design.labellings[:, ~train], design.folds[~train]
         for index, point in enumerate(grid):
             predicted = split.decide(*point) > 0

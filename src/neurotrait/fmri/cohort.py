@@ -15,7 +15,7 @@ from neurotrait.core.intake import Intake, Reading, find_files
 from neurotrait.core.stored import Cohort
 from neurotrait.core.tasks import count_jobs, digest
 from neurotrait.fmri import arrays, connectome, images
-from neurotrait.fmri.atlas import load_atlases
+from neurotrait.fmri.atlas import load_atlases, write_layer
 from neurotrait.fmri.confounds import Denoising
 from neurotrait.fmri.extract import Extraction, extract
 from neurotrait.fmri.layout import Layout, find_layout
@@ -117,6 +117,20 @@ def build_cohort(
             "parcel_summary": options.summary if sources.dense else None,
             **asdict(denoising),
         }
+        if (
+            space == GRAYORDINATES
+            and sources.dense
+            and not any(images.is_cifti(Path(a)) or surface for a in atlases)
+        ):
+            # Figures and decoding need the same parcels as a volume.
+            twin = load_atlases(
+                atlases or [DEFAULT],
+                options.atlas_names,
+                space=FSL,
+                overlap=options.overlap,
+                notes=[],
+            )
+            write_layer(twin.merged(), {}, draft.staging)
         store(intake, layout, parcellation, draft, facts, options.save_timeseries)
     return Cohort.open(out)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from neurotrait.core.errors import InputError, check_range
 from neurotrait.core.options import PathLike, several
@@ -155,6 +155,8 @@ def study(
     positive: str | None = None,
     where: Sequence[str] = (),
     participants: PathLike | None = None,
+    test: Sequence[PathLike] = (),
+    test_where: Sequence[str] = (),
     adjust: Sequence[str] = (),
     groups: str | None = None,
     blocks: str | None = None,
@@ -186,6 +188,10 @@ def study(
         Repeatable.
     participants
         Keep only the people in this table, and add its columns.
+    test
+        A cohort to score with models trained on the whole sample. Repeatable.
+    test_where
+        As --where, for the test cohorts that have the column.
     adjust
         A column to regress out, with betas from training people. Write site:category if numbers
         stand for categories. Repeatable.
@@ -213,6 +219,7 @@ def study(
         Replace a study that is already there.
     """
     from neurotrait.core.sample import select_sample
+    from neurotrait.core.transfer import Part, select_tests
 
     opened = Cohort.open(cohort, "fMRI cohort")
     sample = select_sample(
@@ -226,11 +233,13 @@ def study(
         blocks=blocks,
     )
 
+    tests = select_tests(several(test), several(test_where), opened, sample)
+
     from neurotrait.fmri.analysis import run_study
 
     return run_study(
-        opened,
-        sample,
+        Part(opened, sample),
+        tests,
         Path(out),
         permutations=permutations,
         folds=folds,
@@ -241,4 +250,96 @@ def study(
         jobs=jobs,
         device=device,
         overwrite=overwrite,
+    )
+
+
+def volumes(
+    input: PathLike,
+    *,
+    cohort: PathLike,
+    out: PathLike,
+    jobs: int | None = None,
+    overwrite: bool = False,
+) -> Any:
+    """Measure each parcel's grey-matter volume in modulated maps, and return the table.
+
+    Parameters
+    ----------
+    input
+        Folder of modulated, normalised grey-matter maps, such as CAT12's mwp1 or SPM's mwc1 files.
+    cohort
+        The cohort whose people and atlas to use.
+    out
+        Table to write, in millilitres.
+    jobs
+        Threads; by default one per core.
+    overwrite
+        Replace a different table.
+    """
+    from neurotrait.core.folder import write_table
+    from neurotrait.core.tasks import count_jobs
+    from neurotrait.fmri.grey_matter import measure_volumes
+
+    notes: list[str] = []
+    table = measure_volumes(
+        Path(input), Cohort.open(cohort, "fMRI cohort"), count_jobs(jobs), notes
+    )
+    write_table(table, Path(out), overwrite)
+    table.attrs.update(path=out, notes=notes)
+    return table
+
+
+def interpret(
+    study: PathLike,
+    *,
+    top: float = 3,
+    anatomy: PathLike | None = None,
+    anatomy_names: PathLike | None = None,
+    decode: PathLike = "neurosynth",
+    volumes: PathLike | None = None,
+    matched: PathLike | None = None,
+    subsamples: int = 10,
+    jobs: int | None = None,
+    device: str | None = None,
+) -> Study:
+    """Add anatomy, functional decoding and grey-matter checks to a study's tables and report.
+
+    Each call replaces what the last one added.
+
+    Parameters
+    ----------
+    study
+        Folder that `fmri study` wrote.
+    top
+        The percentage of parcels that counts as the top.
+    anatomy
+        A NIfTI atlas of anatomical regions, with which to name the top parcels.
+    anatomy_names
+        Its table of labels and names.
+    decode
+        neurosynth (downloaded once), a folder with one Sleuth export per domain, or none.
+    volumes
+        Table of grey-matter volume by person and parcel, as `fmri volumes` writes it.
+    matched
+        The same study on a smaller, matched sample, to compare with random subsamples of its size.
+    subsamples
+        How many random subsamples.
+    jobs
+        Worker processes; by default one per core.
+    device
+        cpu or cuda; by default a CUDA GPU if there is one.
+    """
+    from neurotrait.fmri.interpretation import interpret_study
+
+    return interpret_study(
+        Study.open(study, "fMRI study"),
+        top=top,
+        anatomy=str(anatomy) if anatomy else None,
+        anatomy_names=str(anatomy_names) if anatomy_names else None,
+        literature=str(decode),
+        volumes=Path(volumes) if volumes else None,
+        matched=Study.open(matched, "fMRI study") if matched else None,
+        subsamples=subsamples,
+        jobs=jobs,
+        device=device,
     )

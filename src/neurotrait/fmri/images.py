@@ -20,7 +20,7 @@ MAX_VOXELS = 100_000_000
 MAX_VOLUMES = 20_000
 MAX_VALUES = 2_000_000_000
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
-_FAULTS: tuple[type[Exception], ...] = (
+_FAULTS: tuple[Any, ...] = (
     *(OSError, EOFError, ValueError, KeyError, OverflowError, ExpatError),
     *(zlib.error, isal_zlib.error, nib.filebasedimages.ImageFileError),
     *(nib.spatialimages.HeaderDataError, nib.wrapstruct.WrapStructError),

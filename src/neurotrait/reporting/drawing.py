@@ -7,6 +7,7 @@ from typing import Any
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a939b"
+SERIES = [(BLUE, "o"), (ORANGE, "^"), ("#009e73", "s"), ("#cc79a7", "D")]
 _STYLE: dict[Any, Any] = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -17,8 +18,15 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def picture(draw: Callable[..., None], *data: Any, size: tuple[float, float]) -> str:
-    """Call `draw(figure, *data)` and return the result as a data URI."""
+class Picture(bytes):
+    """An SVG file, which a template prints as a data URI."""
+
+    def __str__(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self).decode()
+
+
+def picture(draw: Callable[..., None], *data: Any, size: tuple[float, float]) -> Picture:
+    """Call `draw(figure, *data)` on a new figure."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -27,7 +35,7 @@ def picture(draw: Callable[..., None], *data: Any, size: tuple[float, float]) ->
         draw(figure, *data)
         file = io.BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    return Picture(file.getvalue())
 
 
 def percent_axis(axis: Any, label: str) -> None:

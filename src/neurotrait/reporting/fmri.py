@@ -7,6 +7,7 @@ import pandas as pd
 
 from neurotrait.core.errors import counted
 from neurotrait.core.stored import Study
+from neurotrait.reporting import fmri_checks
 from neurotrait.reporting.drawing import BLUE, GREY, ORANGE, percent_axis, picture, whole_numbers
 from neurotrait.reporting.words import trait
 
@@ -22,15 +23,21 @@ def answer(study: Study) -> tuple[str, str]:
         f"{summary['balanced_accuracy']:.1%} over {parcels}, where chance is 50%. The highest is "
         f"{best['balanced_accuracy']:.1%}, in parcel {best['parcel']}{name}."
     )
+    transfer = "".join(
+        f" In the test cohort {own['name']} ({counted(own['n_participants'], 'person')}) the "
+        f"mean is {own['balanced_accuracy']:.1%}"
+        + ("." if found is None else f", and {own['n_significant']} of {own['n_parcels']} count.")
+        for own in summary["tests"]
+    )
     if found is None:
         return (
             f"{trait(summary)} was not tested against chance.",
-            f"{evidence} A verdict needs 19 permutations or more, and 999 or more to be stable.",
+            f"{evidence}{transfer} A verdict needs 19 permutations; 999 make it stable.",
         )
     evidence += (
         f" A parcel counts if it exceeds {summary['threshold']:.1%}, which the best of all parcels "
         f"does in at most 5% of {counted(summary['n_permutations'], 'permutation')} of the labels."
-    )
+    ) + transfer
     if found:
         return f"{trait(summary)} is detectable in {found:,} of {parcels}.", evidence
     return (
@@ -40,13 +47,47 @@ def answer(study: Study) -> tuple[str, str]:
 
 
 def content(study: Study) -> dict[str, Any]:
-    parcels, null = _ranked(study), study.table("null")["max_balanced_accuracy"]
-    limit = study.summary["threshold"]
-    significant = parcels["p_fwe"] <= study.summary["alpha"]
+    summary, parcels = study.summary, _ranked(study)
+    null, limit = study.table("null")["max_balanced_accuracy"], summary["threshold"]
+    significant = parcels["p_fwe"] <= summary["alpha"]
+    arms = [{**summary, "title": "Cross-validation", "suffix": ""}]
+    arms += [
+        {**own, "title": f"Test: {own['name']}", "suffix": f"_{own['name']}"}
+        for own in summary["tests"]
+    ]
     return {
+        "arms": arms,
+        "whole": study.table("models").iloc[0],
         "parcels": parcels.assign(significant=significant),
         "by_parcel": picture(_by_parcel, parcels, significant, limit, size=(9, 3.8)),
         "against_null": len(null) and picture(_against_null, parcels, null, limit, size=(9, 3)),
+        **_brain(study, parcels, arms),
+        **fmri_checks.content(study, parcels),
+    }
+
+
+def _brain(study: Study, parcels: pd.DataFrame, arms: list[dict[str, Any]]) -> dict[str, Any]:
+    if not study.file("atlas.nii.gz").exists():
+        return {}
+    from neurotrait.reporting import brain
+
+    placed = brain.place(study.file("atlas.nii.gz"), parcels["parcel"])
+    if placed is None:
+        return {}
+    maps = {
+        arm["title"]: pd.DataFrame(
+            {
+                "score": parcels[f"balanced_accuracy{arm['suffix']}"],
+                "significant": parcels[f"p_fwe{arm['suffix']}"] <= study.summary["alpha"],
+            }
+        )
+        for arm in arms
+    }
+    scores = pd.concat(maps.values())["score"]
+    limits = (min(0.5, float(scores.min())), max(0.55, float(scores.max())))
+    return {
+        "brain_maps": picture(brain.draw, placed, maps, limits, size=(9, 0.7 + 4 * len(maps))),
+        "viewer": brain.for_viewer(placed, parcels, maps, limits),
     }
 
 

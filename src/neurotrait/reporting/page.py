@@ -11,6 +11,7 @@ from neurotrait.core.folder import Draft
 from neurotrait.core.stored import Study
 from neurotrait.core.tasks import atomic
 from neurotrait.reporting import eeg, fmri, fmri_cohort
+from neurotrait.reporting.drawing import Picture
 
 _KINDS: dict[str, Any] = {"fMRI study": fmri, "EEG study": eeg, "fMRI cohort": fmri_cohort}
 
@@ -20,13 +21,52 @@ def answer(study: Study) -> tuple[str, str]:
     return _KINDS[study.manifest["kind"]].answer(study)
 
 
-def add_report(draft: Draft) -> None:
-    """Write the report of a study that is about to be published."""
-    write_report(Study(draft.staging, draft.manifest))
+def add_report(draft: Draft, beside: Study | None = None) -> None:
+    """Write the report of a folder that is about to be published, or to be added to `beside`."""
+    write_report(Study(draft.staging, draft.manifest, beside.path if beside else None))
 
 
-def write_report(study: Study) -> Path:
-    kind = _KINDS[study.manifest["kind"]]
+def write_report(folder: Study) -> Path:
+    """Write report.html, and each of its figures as figures/<name>.svg."""
+    kind = _KINDS[folder.manifest["kind"]]
+    content = kind.content(folder)
+    (folder.path / "figures").mkdir(exist_ok=True)
+    for name, item in content.items():
+        if isinstance(item, Picture):
+            with atomic(folder.path / "figures" / f"{name.removesuffix('_figure')}.svg") as draft:
+                draft.write_bytes(item)
+    if folder.manifest["kind"].endswith("study"):
+        content["samples"] = folder.table("samples")
+    _render(
+        kind.TEMPLATE,
+        folder.report,
+        answer=answer(folder),
+        summary=folder.summary,
+        manifest=folder.manifest,
+        options=folder.manifest["options"],
+        excluded=folder.excluded,
+        **content,
+    )
+    return folder.report
+
+
+def write_overview(path: Path, plan: str, folders: dict[str, Any]) -> None:
+    """Write one page over the cohorts and studies of a plan, which lie beside it."""
+    studies = [own for own in folders.values() if own.manifest["kind"].endswith("study")]
+    _render(
+        "plan.html",
+        path,
+        answer=(
+            f"{plan}: {len(studies)} {'study' if len(studies) == 1 else 'studies'}",
+            "Each heading leads to its full report.",
+        ),
+        summary={"plan": plan, "notes": []},
+        manifest={"kind": "plan", "versions": {}},
+        entries=[(name, *answer(folder)) for name, folder in folders.items()],
+    )
+
+
+def _render(template: str, path: Path, **content: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("neurotrait.reporting"),
         autoescape=True,
@@ -35,17 +75,8 @@ def write_report(study: Study) -> Path:
         lstrip_blocks=True,
     )
     environment.filters.update(counted=counted, percent=_percent, number=_number)
-    page = environment.get_template(kind.TEMPLATE).render(
-        answer=answer(study),
-        summary=study.summary,
-        manifest=study.manifest,
-        options=study.manifest["options"],
-        excluded=study.excluded,
-        **kind.content(study),
-    )
-    with atomic(study.report) as draft:
-        draft.write_text(page, encoding="utf-8")
-    return study.report
+    with atomic(path) as draft:
+        draft.write_text(environment.get_template(template).render(content), encoding="utf-8")
 
 
 def _percent(value: Any) -> str:

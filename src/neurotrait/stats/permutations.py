@@ -4,6 +4,8 @@ import numpy as np
 
 from neurotrait.core.errors import InputError
 
+ALPHA = 0.05
+
 
 def permute_labels(
     labels: np.ndarray, units: np.ndarray, blocks: np.ndarray, count: int, rng: np.random.Generator

@@ -26,6 +26,17 @@ def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return balanced_accuracy_of(confusion(*np.broadcast_arrays(truth, predicted)))
 
 
+def fixed_scores(labellings: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Score each row of `predicted` against each labelling: (models, labellings)."""
+    hits = np.rint(predicted.astype(np.float32) @ labellings.T.astype(np.float32)).astype(int)
+    positives = labellings.sum(1)
+    negatives = labellings.shape[1] - positives
+    rejections = negatives - (predicted.sum(1)[:, None] - hits)
+    return balanced_accuracy_of(
+        np.stack(np.broadcast_arrays(hits, positives, rejections, negatives), -1)
+    )
+
+
 def standard_error(values: np.ndarray) -> float | None:
     return float(np.std(values, ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
 

@@ -1,0 +1,138 @@
+"""Test cohorts: their samples, and making sure that none of their people was trained on."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import InputError, counted, listing
+from neurotrait.core.ids import plain_id, unpadded
+from neurotrait.core.options import PathLike
+from neurotrait.core.participants import ID, SEX_COLUMNS, value_key, value_keys
+from neurotrait.core.sample import Sample, age_of, condition_column, select_sample
+from neurotrait.core.stored import Cohort
+
+# Every cohort may have a `sub-01`; hardly two have the same `0050772` or `aaaaaalr`.
+_SERIAL = re.compile(r"(?:s|p|subj|subject|participant|patient)?[-_ ]?\d{1,4}")
+
+
+class Part(NamedTuple):
+    """A cohort, and the people of it that a study trains on or scores."""
+
+    cohort: Cohort
+    sample: Sample
+
+    @property
+    def name(self) -> str:
+        return self.cohort.name
+
+
+def select_tests(
+    paths: Sequence[PathLike],
+    where: Sequence[str],
+    cohort: Cohort,
+    training: Sample,
+) -> list[Part]:
+    """Choose each test cohort's sample. A condition applies to the cohorts that have its column."""
+    tests, used = [], set()
+    for path in paths:
+        other = Cohort.open(path, cohort.manifest["kind"])
+        own = other.manifest["fingerprint"] == cohort.manifest["fingerprint"]
+        table = training.everyone if own else other.participants
+        columns = {name.casefold() for name in table}
+        conditions = [item for item in where if condition_column(item).casefold() in columns]
+        used.update(conditions)
+        try:
+            sample = select_sample(
+                table,
+                target=training.target,
+                where=conditions,
+                adjust=[
+                    name + ":category" * (kind == "category")
+                    for name, kind in training.adjust.items()
+                ],
+                groups=training.groups if str(training.groups).casefold() in columns else None,
+                blocks=training.blocks if str(training.blocks).casefold() in columns else None,
+                like=training,
+            )
+        except InputError as error:
+            raise InputError(f"Test cohort {other.name}: {error}") from None
+        if skipped := [item for item in where if item not in conditions]:
+            sample.notes.append(
+                f"{other.name} lacks the column for --test-where {listing(skipped)}."
+            )
+        tests.append(Part(other, sample))
+    if unused := [item for item in where if item not in used]:
+        raise InputError(f"--test-where {unused[0]}: no --test cohort has that column.")
+    names = [test.name for test in tests]
+    if len(set(names)) < len(names):
+        raise InputError(f"Test cohorts need folders of different names, but are {listing(names)}.")
+    return tests
+
+
+def shared_people(
+    training: Sample, source: str, test: Part, same_data: Sequence[tuple[str, str]] = ()
+) -> list[str]:
+    """Return the test people who are also training people.
+
+    `source` is the folder that the training cohort came from; `same_data` pairs the ids whose
+    recordings are copies. An equal id counts unless it is a mere serial number or the tables
+    contradict it.
+    """
+    ours, theirs = (_by_id(sample.table) for sample in (training, test.sample))
+    common = ours.index.intersection(theirs.index)
+    found = {id_ for _, id_ in same_data}
+    if len(common):
+        ours, theirs = ours.loc[common], theirs.loc[common]
+        sexes, ages = _agreement(ours, theirs)
+        distinctive = np.array([not _SERIAL.fullmatch(plain_id(id_)) for id_ in theirs[ID]])
+        if source == test.cohort.manifest["options"]["input"] or (ages and sexes is not False):
+            found.update(theirs[ID])
+        elif sexes is not False:
+            found.update(theirs[ID][distinctive])
+        if not found:
+            test.sample.notes.append(
+                f"{test.name} shares {counted(len(common), 'id')} with the training cohort, such "
+                f"as {theirs[ID].iloc[0]}. Their data differ and nothing else links them, so they "
+                "count as other people."
+            )
+    if (
+        training.groups
+        and test.sample.groups
+        and source == test.cohort.manifest["options"]["input"]
+    ):
+        relatives = value_keys(test.sample.table[test.sample.groups])
+        found.update(
+            test.sample.table[ID][relatives.isin(value_keys(training.table[training.groups]))]
+        )
+    return sorted(found)
+
+
+def refuse_shared(test: Part, shared: Sequence[str], fix: str) -> None:
+    if shared:
+        raise InputError(
+            f"{test.name} has {counted(len(shared), 'person')} whose id, group or data are also in "
+            f"the training sample: {listing(shared)}. {fix}"
+        )
+
+
+def _by_id(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.set_index(table[ID].map(lambda id_: unpadded(plain_id(id_))).rename(None))
+    return table[~table.index.duplicated()]
+
+
+def _agreement(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[bool | None, bool | None]:
+    """Say whether sex, and age, agree for nearly all equal ids; None if the tables are silent."""
+
+    def sex_of(table: pd.DataFrame) -> pd.Series:
+        names = [name for name in table if name.casefold() in SEX_COLUMNS]
+        cells = table[names[0]] if names else pd.Series(None, table.index, "str")
+        return cells.map(lambda v: {"female": 0, "male": 1}.get(value_key(v, "sex")), "ignore")
+
+    verdicts = []
+    for measure, slack in ((sex_of, 0), (age_of, 1)):
+        gaps = (measure(ours).astype(float) - measure(theirs).astype(float)).abs().dropna()
+        verdicts.append(bool((gaps <= slack).mean() >= 0.8) if len(gaps) else None)
+    return verdicts[0], verdicts[1]

@@ -1,0 +1,168 @@
+"""A sample's connections, read from disk a parcel at a time, and parcels aligned across cohorts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import InputError, listing
+from neurotrait.core.participants import ID
+from neurotrait.core.stored import Study
+from neurotrait.core.transfer import Part
+from neurotrait.fmri import connectome
+
+MAX_DEAD_SHARE = 0.2
+_BLOCK_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class Connections:
+    """Parcels are addressed by their row in the study's table of usable parcels."""
+
+    path: Path
+    """A cohort's (parcel, person, parcel) array, or a study's (connection, person) array."""
+    people: np.ndarray
+    places: np.ndarray
+    """Each parcel's place in the file, or -1 if it has none."""
+
+    @classmethod
+    def of_study(cls, study: Study) -> "Connections":
+        people = np.arange(study.array("models/connections").shape[1])
+        places = np.arange(len(study.table("models/parcels")))
+        return cls(study.path.absolute() / "models/connections.npy", people, places)
+
+    @property
+    def present(self) -> np.ndarray:
+        return np.flatnonzero(self.places >= 0)
+
+    def subset(self, people: np.ndarray) -> "Connections":
+        return replace(self, people=self.people[people])
+
+    def blocks(self, parcel: int | None, among: np.ndarray, width: int) -> Iterator[np.ndarray]:
+        """Yield people by features: one parcel's, or for None all, about `width` at a time."""
+        stored = np.asarray(np.load(self.path, mmap_mode="r"))
+        if parcel is not None:
+            yield self._between(stored, parcel, among[among != parcel])
+            return
+        held: list[np.ndarray] = []
+        for index, first in enumerate(among[:-1], 1):
+            held.append(self._between(stored, first, among[index:]))
+            if sum(part.shape[1] for part in held) >= width or index == len(among) - 1:
+                yield np.hstack(held)
+                held = []
+
+    def pack(self, path: Path) -> None:
+        """Write the upper triangles, connection by person."""
+        size = len(self.places)
+        shape = (size * (size - 1) // 2, len(self.people))
+        packed, start = np.lib.format.open_memmap(path, "w+", np.float32, shape), 0
+        for block in self.blocks(None, self.present, block_width(self)):
+            packed[start : start + block.shape[1]] = block.T
+            start += block.shape[1]
+        packed.flush()
+
+    def sketch(self, among: np.ndarray) -> np.ndarray:
+        """Return some of each person's connections: enough to recognise them."""
+        some = among[:: max(1, len(among) // 70)]
+        return np.nan_to_num(np.hstack(list(self.blocks(None, some, 10**9)))).astype(float)
+
+    def _between(self, stored: np.ndarray, parcel: int, others: np.ndarray) -> np.ndarray:
+        own, theirs = self.places[parcel], self.places[others]
+        if stored.ndim == 3:
+            low, high = theirs.min(), theirs.max() + 1
+            span = stored[own, self.people, low:high]
+            return (
+                span if np.array_equal(theirs, np.arange(low, high)) else span.take(theirs - low, 1)
+            )
+        i, j = np.minimum(own, theirs), np.maximum(own, theirs)
+        return stored[i * (2 * len(self.places) - i - 3) // 2 + j - 1].T[self.people]
+
+
+def block_width(*parts: Connections) -> int:
+    return max(1024, _BLOCK_VALUES // sum(len(part.people) for part in parts))
+
+
+def stacked(
+    parts: list[Connections], parcel: int | None, among: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield blocks of features for the people of several samples, one under the other."""
+    sources = [part.blocks(parcel, among, block_width(*parts)) for part in parts]
+    return map(np.vstack, zip(*sources, strict=True))
+
+
+def parcel_table(part: Part) -> pd.DataFrame:
+    """Return a cohort's parcels, with `n_dead` and `usable` for this sample."""
+    table, dead = part.cohort.parcels, part.cohort.table("dead_parcels")
+    counts = dead["parcel"][dead[ID].isin(part.sample.table[ID])].value_counts()
+    table["n_dead"] = table["parcel"].map(counts).fillna(0).astype(int)
+    return table.assign(usable=table["n_dead"] <= MAX_DEAD_SHARE * len(part.sample.table))
+
+
+def connections_of(part: Part, places: np.ndarray) -> Connections:
+    part.cohort.array("connectomes")  # fails with a message if the file is damaged
+    path = part.cohort.path.absolute() / "connectomes.npy"
+    return Connections(path, part.sample.table.index.to_numpy(), places)
+
+
+def align(parcels: pd.DataFrame, n_in_cohort: int, test: Part) -> Connections:
+    """Find the training `parcels` in a test cohort: by name if both name them, else by label."""
+    theirs = parcel_table(test)
+    named = all((table["name"] != table["parcel"].astype(str)).any() for table in (parcels, theirs))
+    if named:
+        places = (
+            pd.Index(theirs["name"]).get_indexer(parcels["name"])
+            if theirs["name"].is_unique and parcels["name"].is_unique
+            else _same_label_and_name(parcels, theirs)
+        )
+        strangers = theirs[~theirs.index.isin(places)]
+        clash = parcels[places < 0].merge(strangers, on="parcel")
+        if len(clash):
+            label, ours, other = clash[["parcel", "name_x", "name_y"]].iloc[0]
+            raise InputError(
+                f"Parcel {label} is {ours} in the training cohort, but {other} in {test.name}. "
+                "Prepare both with the same atlas and names."
+            )
+    elif len(theirs) == n_in_cohort or ("atlas" in theirs and "atlas" in parcels):
+        places = pd.Index(theirs["parcel"]).get_indexer(parcels["parcel"])
+    else:
+        raise InputError(
+            f"{test.name} has {len(theirs)} parcels and the training cohort {n_in_cohort}, with no "
+            "names to pair them by. Prepare both with --atlas and --atlas-names."
+        )
+    if not named and "atlas" in theirs and "atlas" in parcels:
+        atlases = [sorted(set(table["atlas"])) for table in (parcels, theirs)]
+        if atlases[0] != atlases[1]:
+            raise InputError(
+                f"The training cohort has the atlas {listing(atlases[0])}, but {test.name} has "
+                f"{listing(atlases[1])}. If they are the same, prepare both with --atlas-names."
+            )
+    places = np.where((places >= 0) & theirs["usable"].to_numpy()[places], places, -1)
+    lost = parcels["parcel"][places < 0]
+    if len(parcels) - len(lost) < max(2, len(parcels) / 2):
+        raise InputError(f"{test.name} lacks {len(lost)} of the {len(parcels)} training parcels.")
+    if len(lost):
+        test.sample.notes.append(
+            f"{test.name} lacks parcel {listing(lost, 10)}, so its models were trained on the "
+            f"{len(parcels) - len(lost)} shared parcels."
+        )
+    return connections_of(test, places)
+
+
+def same_data(
+    training: Connections, ids: pd.Series, test: Connections, test_ids: pd.Series
+) -> list[tuple[str, str]]:
+    """Pair the ids whose connectomes are copies, or nearly so under one id."""
+    sketches = [part.sketch(test.present) for part in (training, test)]
+    everyone, n = [*ids, *test_ids], len(ids)
+    pairs = [(min(rows), row) for rows in connectome.copies(np.vstack(sketches)) for row in rows]
+    if min(map(len, sketches)) >= 10:
+        alike = connectome.lookalikes(np.vstack([own - own.mean(0) for own in sketches]))
+        pairs += [(a, b) for a, b in alike if everyone[a] == everyone[b]]
+    return [(everyone[a], everyone[b]) for a, b in pairs if a < n <= b]
+
+
+def _same_label_and_name(ours: pd.DataFrame, theirs: pd.DataFrame) -> np.ndarray:
+    keys = [pd.MultiIndex.from_frame(table[["parcel", "name"]]) for table in (theirs, ours)]
+    return keys[0].get_indexer(keys[1])

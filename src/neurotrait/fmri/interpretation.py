@@ -1,0 +1,221 @@
+"""Adding to a finished study: anatomy, functional decoding and the grey-matter checks."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import InputError, check_range
+from neurotrait.core.folder import Draft, amend_folder
+from neurotrait.core.participants import ID
+from neurotrait.core.sample import Sample
+from neurotrait.core.stored import Study
+from neurotrait.core.tasks import run_tasks, write_json
+from neurotrait.fmri import maps
+from neurotrait.fmri.atlas import load_atlases
+from neurotrait.fmri.connections import Connections
+from neurotrait.fmri.decoding import decode
+from neurotrait.fmri.grey_matter import read_volumes, volume_atlas
+from neurotrait.fmri.literature import load_literature
+from neurotrait.fmri.named_atlases import FSL
+from neurotrait.reporting import add_report
+from neurotrait.stats.comparisons import below_the_rest, false_discovery, spearman, welch
+from neurotrait.stats.permutations import ALPHA
+
+_OWN_TABLES = ("decoding", "volume_correlations", "volume_parcels", "subsamples")
+
+
+def interpret_study(
+    study: Study,
+    *,
+    top: float,
+    anatomy: str | None,
+    anatomy_names: str | None,
+    literature: str,
+    volumes: Path | None,
+    matched: Study | None,
+    subsamples: int,
+    jobs: int | None,
+    device: str | None,
+) -> Study:
+    check_range("--top", top, 0.01, 100)
+    check_range("--subsamples", subsamples, 3, 1_000)
+    parcels = study.parcels.dropna(subset="balanced_accuracy")
+    with amend_folder(study) as draft:
+        notes: list[str] = []
+        table, in_all = maps.top_parcels(parcels, top, maps.read_atlas(study.path))
+        facts: dict[str, Any] = {}
+        if anatomy:
+            names = [anatomy_names] if anatomy_names else []
+            regions = load_atlases([anatomy], names, space=FSL, overlap="first", notes=notes)
+            if regions.layers[0].surfaces:
+                raise InputError(f"--anatomy {anatomy} is on the surface. Give a NIfTI atlas.")
+            by_label = dict(regions.table[["parcel", "name"]].to_numpy())
+            table["regions"] = maps.regions(
+                table["parcel"], volume_atlas(study.path), regions.merged(), by_label
+            )
+            facts["anatomy"] = regions.table["atlas"].iloc[0]
+        if literature.casefold() != "none":
+            atlas, database = volume_atlas(study.path), load_literature(literature)
+            decoded = decode(atlas.arrays[0], atlas.affine, parcels["parcel"].to_numpy(), database)
+            draft.table("decoding", decoded)
+            found = decoded[decoded["significant"]].sort_values("likelihood", ascending=False)
+            table["domains"] = table["parcel"].map(found.groupby("parcel")["domain"].agg("; ".join))
+            facts["literature"] = database.source
+        if volumes:
+            facts["volumes"] = _volumes(draft, study, parcels, volumes, notes)
+        if matched:
+            facts["matched"] = _subsamples(draft, study, parcels, matched, subsamples, jobs, device)
+        draft.table("top_parcels", table)
+        summary = study.summary | {"top_percent": top, "top_in_all": in_all}
+        write_json(
+            summary | {"interpretation": facts | {"notes": notes}}, draft.file("summary.json")
+        )
+        add_report(draft, beside=study)
+        replaced = [f"{name}.tsv" for name in _OWN_TABLES]
+        draft.publish(
+            keep_files=[
+                n
+                for n in study.manifest["files"]
+                if n not in replaced and not n.startswith("figures/")
+            ]
+        )
+    return Study.open(study.path)
+
+
+def _volumes(
+    draft: Draft, study: Study, parcels: pd.DataFrame, path: Path, notes: list[str]
+) -> dict[str, Any]:
+    """Relate each parcel's volume to its accuracy, and to who is classified rightly."""
+    sample = Sample.of_study(study)
+    volumes = read_volumes(path, sample.table, parcels, notes)
+    held_out = study.predictions.dropna(subset="fold")
+    right = (held_out["truth"] == held_out["predicted"]).set_axis(
+        pd.MultiIndex.from_frame(held_out[[ID, "parcel"]])
+    )
+    right = right.unstack().loc[sample.table[ID], parcels["parcel"]].to_numpy(bool)
+    t, _, p = welch(np.where(right, volumes, np.nan), np.where(right, np.nan, volumes))
+    means = pd.DataFrame(volumes).groupby(sample.labels).mean().to_numpy()
+    table = parcels[["parcel", "name", "balanced_accuracy", "p_fwe"]].assign(
+        difference=means[1] - means[0], t=t, p=p, p_fdr=false_discovery(p)
+    )
+    draft.table("volume_parcels", table)
+
+    table = table.dropna(subset="difference")
+    subsets = {
+        "all": table,
+        "significant": table[table["p_fwe"] <= ALPHA],
+        "top 10%": table.nlargest(math.ceil(len(table) / 10), "balanced_accuracy", keep="all"),
+    }
+    rows = [
+        (name, kind, len(own), *spearman(own["balanced_accuracy"].to_numpy(), values.to_numpy()))
+        for name, own in subsets.items()
+        for kind, values in (("signed", own["difference"]), ("absolute", own["difference"].abs()))
+    ]
+    draft.table(
+        "volume_correlations", pd.DataFrame(rows, columns=["parcels", "difference", "n", "r", "p"])
+    )
+    counts = {
+        "n_tested": table["p"].count(),
+        "n_uncorrected": (table["p"] < ALPHA).sum(),
+        "n_fdr": (table["p_fdr"] < ALPHA).sum(),
+    }
+    return {name: int(count) for name, count in counts.items()}
+
+
+def _subsamples(
+    draft: Draft,
+    study: Study,
+    parcels: pd.DataFrame,
+    matched: Study,
+    count: int,
+    jobs: int | None,
+    device: str | None,
+) -> dict[str, Any]:
+    """Repeat the cross-validation in random subsamples with the matched sample's class sizes."""
+    from neurotrait.core.device import choose_device
+    from neurotrait.fmri import models
+    from neurotrait.fmri.design import make_design
+
+    sample, options = Sample.of_study(study), study.manifest["options"]
+    _check_comparable(study, matched)
+    sizes = [matched.summary["classes"][name] for name in (sample.positive, sample.negative)]
+    device, workers = choose_device(device, jobs)
+    connections = Connections.of_study(study)
+    places = (
+        pd.Index(study.table("models/parcels")["parcel"]).get_indexer(parcels["parcel"]).tolist()
+    )
+    tasks = []
+    for index in range(count):
+        rng = np.random.default_rng([options["seed"], 2, index])
+        drawn = [
+            rng.permutation(np.flatnonzero(sample.labels == side))[:size]
+            for side, size in zip((True, False), sizes, strict=True)
+        ]
+        rows = np.sort(np.concatenate(drawn))
+        own = replace(sample, table=sample.table.iloc[rows])
+        design = make_design(own, options | {"permutations": 0, "seed": int(rng.integers(2**32))})
+        tasks += [
+            models.task(
+                draft.key(index, sizes, place), place, connections.subset(rows), design, [], device
+            )
+            for place in places
+        ]
+    run_tasks(tasks, draft.parts, jobs=workers, title="Subsamples")
+    draft.spare_parts = [task.key for task in tasks]
+    scores = np.reshape([draft.parts.array(task.key, "scores")[0] for task in tasks], (count, -1))
+
+    theirs = matched.parcels.set_index("parcel")["balanced_accuracy"][parcels["parcel"]].to_numpy()
+    spread = {"subsample_mean": scores.mean(0), "subsample_sd": scores.std(0, ddof=1)}
+    p = np.array([below_the_rest(*pair) for pair in zip(theirs, scores.T, strict=True)])
+    table = parcels[["parcel", "name", "balanced_accuracy", "p_fwe"]]
+    draft.table(
+        "subsamples",
+        table.assign(matched=theirs, **spread, p_lower=p, p_lower_fdr=false_discovery(p)),
+    )
+    # Parcels at chance only add noise to the comparison.
+    chosen = (parcels["p_fwe"] <= ALPHA).to_numpy()
+    over = chosen if chosen.any() else ~chosen
+    return {
+        "name": matched.name,
+        "n_participants": sum(sizes),
+        "over": "significant" if chosen.any() else "all",
+        "full": float(parcels["balanced_accuracy"][over].mean()),
+        "balanced_accuracy": float(theirs[over].mean()),
+        "subsamples": scores[:, over].mean(1).tolist(),
+        "p": below_the_rest(theirs[over].mean(), scores[:, over].mean(1)),
+        "n_lower": int((false_discovery(p) < ALPHA).sum()),
+    }
+
+
+def _check_comparable(study: Study, matched: Study) -> None:
+    for name in (
+        "target",
+        "positive",
+        "adjust",
+        "groups",
+        "blocks",
+        "folds",
+        "C",
+        "gamma",
+        "parcels",
+    ):
+        ours, theirs = (own.manifest["options"][name] for own in (study, matched))
+        if ours != theirs:
+            raise InputError(
+                f"--matched {matched.path} has {name} {theirs}, but this study {ours}."
+            )
+    ours, theirs = (
+        own.parcels.dropna(subset="balanced_accuracy")["name"] for own in (study, matched)
+    )
+    if list(ours) != list(theirs):
+        raise InputError(f"--matched {matched.path} has other parcels than this study.")
+    ours, theirs = study.summary["classes"], matched.summary["classes"]
+    if ours == theirs or any(theirs.get(name, math.inf) > size for name, size in ours.items()):
+        raise InputError(
+            f"--matched {matched.path} must be smaller than this study to be compared with its "
+            f"subsamples, but has {theirs} against {ours}."
+        )

@@ -1,0 +1,163 @@
+"""Building samples in which the two classes are alike in other respects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import InputError, listing
+from neurotrait.core.participants import ID, find_column, join_tables
+from neurotrait.core.sample import Sample, numbers, select_sample
+from neurotrait.core.stored import Cohort
+from neurotrait.stats.comparisons import welch
+from neurotrait.stats.pairing import optimal_pairs, standardised_difference
+
+
+@dataclass
+class Matching:
+    """The matched people with their `pair` and `sample`, balance before and after, and losses."""
+
+    table: pd.DataFrame
+    balance: pd.DataFrame
+    excluded: pd.DataFrame
+    notes: list[str]
+
+
+def match_people(
+    tables: Sequence[Path],
+    *,
+    target: str,
+    on: Sequence[str],
+    exact: Sequence[str],
+    caliper: Sequence[str],
+    family: str | None,
+    split: str | None,
+    where: Sequence[str],
+    id_column: str | None,
+    seed: int,
+) -> Matching:
+    notes: list[str] = []
+    paths = [Cohort.open(p).path / "participants.tsv" if p.is_dir() else p for p in tables]
+    table = join_tables(paths, id_column, notes).sort_values(ID, ignore_index=True)
+    on = [find_column(table, name, "--on") for name in on]
+    exact = [find_column(table, name, "--exact") for name in exact]
+    family = family and find_column(table, family, "--family")
+    if not on and not exact:
+        raise InputError("Name the columns to match with --on or --exact.")
+    sample = select_sample(table, target=target, where=where, need=[*on, *exact], groups=family)
+    before = sample.table
+    if len(before) > 50_000:
+        raise InputError(
+            f"{tables[0]} has {len(before):,} people; the limit for matching is 50,000."
+        )
+    values = pd.DataFrame(
+        {name: numbers(before, name, "--on", "use --exact") for name in on}, before.index
+    )
+
+    rng = np.random.default_rng(seed)
+    if family:
+        _one_per_family(sample, rng)
+    codes = [np.zeros(len(sample.table), int), *map(sample.codes, exact)]
+    strata = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
+    # Among equally good partners, chance decides, not the order of the ids.
+    order = rng.permutation(len(strata))
+    pairs, distances = optimal_pairs(
+        values.loc[sample.table.index].to_numpy()[order],
+        sample.labels[order],
+        strata[order],
+        _calipers(caliper, values),
+    )
+    if not len(pairs):
+        raise InputError("No pair can be formed. Use a wider --caliper or fewer --exact columns.")
+    parts = _parts(split, distances, rng)
+    rows = order[pairs[parts > 0]].ravel()
+    matched = sample.table.iloc[rows]
+    matched = matched.drop(
+        columns=[name for name in matched if name.casefold() in ("pair", "sample")]
+    )
+    matched = matched.assign(pair=1 + np.arange(len(rows)) // 2, sample=parts[parts > 0].repeat(2))
+    sample.drop(~sample.table[ID].isin(matched[ID]), "no partner, or not needed for --split")
+
+    stages = {"before": before, "after": matched}
+    if split:
+        stages |= {f"sample {number}": own for number, own in matched.groupby("sample")}
+    balance = _balance(sample, stages, values)
+    if loose := list(balance.query("stage == 'after' and abs(difference) > 0.1")["column"]):
+        notes.append(
+            f"The classes still differ by over 0.1 standard deviations in {listing(loose)}. "
+            "A --caliper drops the worst pairs."
+        )
+    excluded = pd.DataFrame(sample.excluded, columns=[ID, "reason"])
+    return Matching(matched.reset_index(drop=True), balance, excluded, notes)
+
+
+def _one_per_family(sample: Sample, rng: np.random.Generator) -> None:
+    """Keep a random member of each family, from the class that has fewer so far."""
+    labels, units = sample.labels, sample.units
+    members = [rng.permutation(rows) for rows in pd.Series(units).groupby(units).indices.values()]
+    kept, counts = np.zeros(len(labels), bool), [0, 0]
+    for rows in sorted(members, key=lambda rows: len(set(labels[rows]))):
+        row = min(rows, key=lambda row: counts[int(labels[row])])
+        kept[row] = True
+        counts[int(labels[row])] += 1
+    sample.drop(pd.Series(~kept, sample.table.index), f"another of this {sample.groups} was taken")
+
+
+def _calipers(given: Sequence[str], values: pd.DataFrame) -> np.ndarray:
+    limits = pd.Series(np.inf, values.columns)
+    for item in map(str, given):
+        name, _, text = item.rpartition("=")
+        width = pd.to_numeric(text, errors="coerce")
+        if not width >= 0:
+            raise InputError(f"--caliper {item}: write age=3 (its own units) or 0.2 (deviations).")
+        if name:
+            limits[find_column(values, name, "--caliper (among the --on columns)")] = width
+        else:
+            limits = np.minimum(limits, width * values.std())
+    return limits.to_numpy()
+
+
+def _parts(split: str | None, distances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return each pair's sample, from 1; 0 for the worst pairs, if `split` asks for fewer."""
+    if not split:
+        return np.ones(len(distances), int)
+    sizes = pd.to_numeric(pd.Series(split.split(",")), errors="coerce").to_numpy(float)
+    if (sizes > 0).all() and sizes.sum() <= 1 + 1e-9:
+        counts = np.diff(np.round(np.cumsum([0, *sizes]) * len(distances)))
+    elif (sizes > 0).all() and not (sizes % 2).any() and sizes.sum() <= 2 * len(distances):
+        counts = sizes / 2
+    else:
+        raise InputError(
+            f"--split {split}: give shares such as 0.6,0.4, or even numbers of people that sum to "
+            f"at most the {2 * len(distances)} matched."
+        )
+    parts = np.zeros(len(distances), int)
+    drawn = rng.permutation(np.repeat(np.arange(1, len(counts) + 1), counts.astype(int)))
+    parts[np.argsort(distances, kind="stable")[: len(drawn)]] = drawn
+    return parts
+
+
+def _balance(sample: Sample, stages: dict[str, pd.DataFrame], values: pd.DataFrame) -> pd.DataFrame:
+    """Differences are in the pooled standard deviations from before matching, so they compare."""
+    classes = stages["before"][sample.target]
+    spread = np.sqrt(values.groupby(classes).var().mean().to_numpy(float))
+    tables = []
+    for stage, rows in stages.items():
+        own, labels = (
+            values.loc[rows.index].to_numpy(),
+            (rows[sample.target] == sample.positive).to_numpy(),
+        )
+        columns = {
+            "stage": stage,
+            "column": values.columns,
+            f"n_{sample.positive}": labels.sum(),
+            f"n_{sample.negative}": (~labels).sum(),
+            f"mean_{sample.positive}": own[labels].mean(0),
+            f"mean_{sample.negative}": own[~labels].mean(0),
+            "difference": standardised_difference(own, labels, spread),
+            "p": welch(own[labels], own[~labels])[2],
+        }
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)
