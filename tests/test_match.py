@@ -26,6 +26,17 @@ def test_pairs_equal_an_exhaustive_search(seed, caliper):
     assert (-len(pairs), distances.sum()) == pytest.approx(best)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_set_number_of_pairs_is_the_best_such_set(seed):
+    values, labels = rng_of(seed).standard_normal((9, 1)), np.arange(9) < 4
+    _, distances = optimal_pairs(values, labels, np.zeros(9), np.array([np.inf]), most=2)
+    cost = np.abs(values[:4] - values[4:].T) / values.std()
+    totals = [
+        cost[a, b].sum() for a in permutations(range(4), 2) for b in permutations(range(5), 2)
+    ]
+    assert distances.sum() == pytest.approx(min(totals))
+
+
 def test_real_sample_has_the_reference_size(data, tmp_path, cli):
     table, out = data / "fmri/fcp1000/participants.tsv", tmp_path / "m.tsv"
     command = ("match", table, "--target", "sex", "--on", "age", "--exact", "site", "diagnosis")

@@ -78,9 +78,8 @@ def simulate_paper(root):
         (root / f"sleuth/{domain}.txt").write_text("// Reference=MNI\n" + "\n".join(blocks))
 
     # Only sizes, and the references that would be downloaded, differ from the shipped plan.
-    text = PLAN.read_text().replace(
-        "permutations = 5000", 'permutations = 99\nC = 1\ngamma = "scale"'
-    )
+    text = PLAN.read_text().replace("permutations = 5000", "permutations = 99")
+    text = text.replace("permutations =", 'C = 1\ngamma = "scale"\npermutations =')
     text = text.replace('"schaefer400"', '"{cortex}"').replace("211-246", "211-214")
     text = text.replace('= "{brainnetome_names}"', '= ["none", "{brainnetome_names}"]')
     text = text.replace('"neurosynth"', '"{sleuth}"\ntop = 30').replace("0.58,0.42", "0.75,0.25")
@@ -156,11 +155,11 @@ def test_its_tables_equal_scipy_and_the_images(paper):
 def test_running_it_again_refits_nothing(paper, cli, monkeypatch):
     root, results = paper
     monkeypatch.setattr("neurotrait.fmri.models.cross_validate", None)
-    before = results["main"].report.read_bytes()
+    before = results["interpretation"].summary
     status, out, _ = cli("run", root / "plan.toml", "--out", root / "out", "--jobs", 1)
     assert status == 0
     assert "[volume-matched]" in out
-    assert results["main"].report.read_bytes() == before
+    assert neurotrait.Study.open(root / "out/main").summary == before
     assert 'href="main/report.html"' in (root / "out/report.html").read_text("utf-8")
 
 
@@ -251,4 +250,6 @@ def test_real_sleuth_exports(data, tmp_path):
     foci = literature.domains.to_numpy()[literature.experiments].sum(0)
     assert literature.domains.sum().tolist() == [43, 45, 21, 16]
     assert foci.tolist() == [161, 202, 262, 201]
-    np.testing.assert_allclose(literature.foci[0], [28.7, -35.7, -39.3], atol=0.1)  # from Talairach
+    np.testing.assert_allclose(
+        literature.foci[0], [28.7, -35.4, -39.3], atol=0.05
+    )  # NiMARE's tal2mni

@@ -63,15 +63,22 @@ def match_people(
     strata = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
     # Among equally good partners, chance decides, not the order of the ids.
     order = rng.permutation(len(strata))
-    pairs, distances = optimal_pairs(
+    sizes = _sizes(split)
+    most = int(sizes.sum()) // 2 or None
+    pairs, _ = optimal_pairs(
         values.loc[sample.table.index].to_numpy()[order],
         sample.labels[order],
         strata[order],
         _calipers(caliper, values),
+        most,
     )
     if not len(pairs):
         raise InputError("No pair can be formed. Use a wider --caliper or fewer --exact columns.")
-    parts = _parts(split, distances, rng)
+    if most and len(pairs) < most:
+        raise InputError(f"--split {split} must sum to at most the {2 * len(pairs)} matched.")
+    ends = np.cumsum(sizes) / 2 if most else np.round(np.cumsum(sizes) * len(pairs))
+    parts = rng.permutation(1 + np.searchsorted(ends, np.arange(len(pairs)), side="right"))
+    parts[parts > len(sizes)] = 0
     rows = order[pairs[parts > 0]].ravel()
     matched = sample.table.iloc[rows]
     matched = matched.drop(
@@ -119,24 +126,12 @@ def _calipers(given: Sequence[str], values: pd.DataFrame) -> np.ndarray:
     return limits.to_numpy()
 
 
-def _parts(split: str | None, distances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return each pair's sample, from 1; 0 for the worst pairs, if `split` asks for fewer."""
-    if not split:
-        return np.ones(len(distances), int)
-    sizes = pd.to_numeric(pd.Series(split.split(",")), errors="coerce").to_numpy(float)
-    if (sizes > 0).all() and sizes.sum() <= 1 + 1e-9:
-        counts = np.diff(np.round(np.cumsum([0, *sizes]) * len(distances)))
-    elif (sizes > 0).all() and not (sizes % 2).any() and sizes.sum() <= 2 * len(distances):
-        counts = sizes / 2
-    else:
-        raise InputError(
-            f"--split {split}: give shares such as 0.6,0.4, or even numbers of people that sum to "
-            f"at most the {2 * len(distances)} matched."
-        )
-    parts = np.zeros(len(distances), int)
-    drawn = rng.permutation(np.repeat(np.arange(1, len(counts) + 1), counts.astype(int)))
-    parts[np.argsort(distances, kind="stable")[: len(drawn)]] = drawn
-    return parts
+def _sizes(split: str | None) -> np.ndarray:
+    """Return each sample's share, or its number of people."""
+    sizes = pd.to_numeric(pd.Series((split or "1").split(",")), errors="coerce").to_numpy(float)
+    if not ((sizes > 0).all() and (sizes.sum() <= 1 + 1e-9 or not (sizes % 2).any())):
+        raise InputError(f"--split {split}: give shares such as 0.6,0.4, or even head counts.")
+    return sizes
 
 
 def _balance(sample: Sample, stages: dict[str, pd.DataFrame], values: pd.DataFrame) -> pd.DataFrame:

@@ -99,8 +99,9 @@ def find_column(table: pd.DataFrame, name: str, option: str) -> str:
     key = name.strip().casefold()
     if key in columns:
         return columns[key]
-    if key == "sex" and "gender" in columns:  # as HCP and many others name it
-        return columns["gender"]
+    # HCP and many others record sex under the name Gender.
+    if key in SEX_COLUMNS and (others := set(SEX_COLUMNS).intersection(columns)):
+        return columns[others.pop()]
     close = difflib.get_close_matches(key, columns, n=1)
     hint = f" Did you mean {columns[close[0]]}?" if close else ""
     raise InputError(

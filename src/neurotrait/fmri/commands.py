@@ -298,6 +298,7 @@ def interpret(
     decode: PathLike = "neurosynth",
     volumes: PathLike | None = None,
     matched: PathLike | None = None,
+    pool: PathLike | None = None,
     subsamples: int = 10,
     jobs: int | None = None,
     device: str | None = None,
@@ -322,6 +323,8 @@ def interpret(
         Table of grey-matter volume by person and parcel, as `fmri volumes` writes it.
     matched
         The same study on a smaller, matched sample, to compare with random subsamples of its size.
+    pool
+        The same study on everyone from whom that sample was matched, if that is not this one.
     subsamples
         How many random subsamples.
     jobs
@@ -339,6 +342,7 @@ def interpret(
         literature=str(decode),
         volumes=Path(volumes) if volumes else None,
         matched=Study.open(matched, "fMRI study") if matched else None,
+        pool=Study.open(pool or study, "fMRI study"),
         subsamples=subsamples,
         jobs=jobs,
         device=device,

@@ -37,6 +37,7 @@ def interpret_study(
     literature: str,
     volumes: Path | None,
     matched: Study | None,
+    pool: Study,
     subsamples: int,
     jobs: int | None,
     device: str | None,
@@ -68,7 +69,9 @@ def interpret_study(
         if volumes:
             facts["volumes"] = _volumes(draft, study, parcels, volumes, notes)
         if matched:
-            facts["matched"] = _subsamples(draft, study, parcels, matched, subsamples, jobs, device)
+            facts["matched"] = _subsamples(
+                draft, study, parcels, matched, pool, subsamples, jobs, device
+            )
         draft.table("top_parcels", table)
         summary = study.summary | {"top_percent": top, "top_in_all": in_all}
         write_json(
@@ -131,6 +134,7 @@ def _subsamples(
     study: Study,
     parcels: pd.DataFrame,
     matched: Study,
+    pool: Study,
     count: int,
     jobs: int | None,
     device: str | None,
@@ -140,13 +144,15 @@ def _subsamples(
     from neurotrait.fmri import models
     from neurotrait.fmri.design import make_design
 
-    sample, options = Sample.of_study(study), study.manifest["options"]
-    _check_comparable(study, matched)
+    sample, options = Sample.of_study(pool), study.manifest["options"]
+    _check_comparable(study, matched, "--matched")
+    _check_comparable(study, pool, "--pool")
+    _check_drawn_from(matched, pool)
     sizes = [matched.summary["classes"][name] for name in (sample.positive, sample.negative)]
     device, workers = choose_device(device, jobs)
-    connections = Connections.of_study(study)
+    connections = Connections.of_study(pool)
     places = (
-        pd.Index(study.table("models/parcels")["parcel"]).get_indexer(parcels["parcel"]).tolist()
+        pd.Index(pool.table("models/parcels")["parcel"]).get_indexer(parcels["parcel"]).tolist()
     )
     tasks = []
     for index in range(count):
@@ -160,7 +166,12 @@ def _subsamples(
         design = make_design(own, options | {"permutations": 0, "seed": int(rng.integers(2**32))})
         tasks += [
             models.task(
-                draft.key(index, sizes, place), place, connections.subset(rows), design, [], device
+                draft.key(pool.manifest["fingerprint"], index, sizes, place),
+                place,
+                connections.subset(rows),
+                design,
+                [],
+                device,
             )
             for place in places
         ]
@@ -181,6 +192,7 @@ def _subsamples(
     over = chosen if chosen.any() else ~chosen
     return {
         "name": matched.name,
+        "pool": pool.name,
         "n_participants": sum(sizes),
         "over": "significant" if chosen.any() else "all",
         "full": float(parcels["balanced_accuracy"][over].mean()),
@@ -191,7 +203,7 @@ def _subsamples(
     }
 
 
-def _check_comparable(study: Study, matched: Study) -> None:
+def _check_comparable(study: Study, other: Study, option: str) -> None:
     for name in (
         "target",
         "positive",
@@ -203,19 +215,19 @@ def _check_comparable(study: Study, matched: Study) -> None:
         "gamma",
         "parcels",
     ):
-        ours, theirs = (own.manifest["options"][name] for own in (study, matched))
+        ours, theirs = (own.manifest["options"][name] for own in (study, other))
         if ours != theirs:
-            raise InputError(
-                f"--matched {matched.path} has {name} {theirs}, but this study {ours}."
-            )
-    ours, theirs = (
-        own.parcels.dropna(subset="balanced_accuracy")["name"] for own in (study, matched)
-    )
-    if list(ours) != list(theirs):
-        raise InputError(f"--matched {matched.path} has other parcels than this study.")
-    ours, theirs = study.summary["classes"], matched.summary["classes"]
-    if ours == theirs or any(theirs.get(name, math.inf) > size for name, size in ours.items()):
+            raise InputError(f"{option} {other.path} has {name} {theirs}, but this study {ours}.")
+    ours, theirs = (own.table("models/parcels") for own in (study, other))
+    if not ours.equals(theirs):
+        raise InputError(f"{option} {other.path} has other usable parcels than this study.")
+
+
+def _check_drawn_from(matched: Study, pool: Study) -> None:
+    """Subsamples of other people would differ from the matched sample by those people's luck."""
+    theirs, everyone = matched.participants[ID], pool.participants[ID]
+    if not theirs.isin(everyone).all() or len(theirs) == len(everyone):
         raise InputError(
-            f"--matched {matched.path} must be smaller than this study to be compared with its "
-            f"subsamples, but has {theirs} against {ours}."
+            f"The {len(theirs)} people of {matched.name} must be a part of the {len(everyone)} of "
+            f"{pool.name}. Give --pool a study of everyone from whom they were matched."
         )

@@ -28,7 +28,7 @@ _MNI_TO_TALAIRACH = np.array(
 _neurosynth = partial(
     github, "neurosynth/neurosynth-data", "209c33cd009d0b069398a802198b41b9c488b9b7"
 )
-_FILES = [
+NEUROSYNTH_FILES = [
     _neurosynth(f"data-neurosynth_version-7_{name}", sha256)
     for name, sha256 in (
         ("coordinates.tsv.gz", "17135be3e08a0ab045896c77217e8463086543a0817d52a6a88c8e32c1161616"),
@@ -96,7 +96,7 @@ def to_mni(talairach: np.ndarray) -> np.ndarray:
 
 
 def _read_neurosynth() -> Literature:
-    coordinates, metadata, weights = map(fetch, _FILES)
+    coordinates, metadata, weights = map(fetch, NEUROSYNTH_FILES)
     foci, studies = (
         pd.read_csv(path, sep="\t", low_memory=False) for path in (coordinates, metadata)
     )

@@ -106,7 +106,7 @@ def draw(
                 pixels = np.where(known[panel.rows][..., None], coloured, blank)
                 pixels[np.isnan(panel.light)] = 1
                 pixels[_outline(np.where(marked[panel.rows], panel.rows, -1))] = (0.85, 0.1, 0.1)
-                axes.imshow((255 * pixels.clip(0, 1)).astype(np.uint8), interpolation="none")
+                axes.imshow((255 * pixels.clip(0, 1)).astype(np.uint8), interpolation="antialiased")
                 axes.set_title(panel.title, fontsize=8, pad=1)
                 axes.set_axis_off()
     bar = foot.colorbar(
@@ -192,5 +192,5 @@ def _view(hemisphere: Hemisphere, sign: int, title: str) -> Panel:
 
 def _outline(rows: np.ndarray) -> np.ndarray:
     """Mark the pixels at the edge of each parcel."""
-    shifts = [np.roll(rows, step, axis) for step in (1, -1) for axis in (0, 1)]
+    shifts = [np.roll(rows, step, axis) for step in (2, -2) for axis in (0, 1)]
     return (np.array(shifts) != rows).any(0)

@@ -34,7 +34,7 @@ def picture(draw: Callable[..., None], *data: Any, size: tuple[float, float]) ->
         figure = Figure(figsize=size, layout="constrained")
         draw(figure, *data)
         file = io.BytesIO()
-        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(file, format="svg", dpi=250, metadata={"Date": None, "Creator": None})
     return Picture(file.getvalue())
 
 
