@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from scipy import signal, stats
 from sklearn.metrics import balanced_accuracy_score
 
-from neurotrait import InputError, eeg
+from neurotrait import eeg
 from neurotrait.eeg import clean
 from neurotrait.eeg.channels import SCALP, electrode
 from neurotrait.simulation import signals
@@ -155,11 +155,6 @@ def test_real_files_with_and_without_ears(tmp_path, data):
     assert stored(prepare(tmp_path / "a", [ears])).shape == (21, 2900)
     mixed = prepare(tmp_path / "b", [ears, scalp])
     assert [stored(mixed, row).shape for row in range(2)] == [(19, 2900), (19, 960)]
-
-
-def test_asr_is_not_skipped_silently(tmp_path):
-    with pytest.raises(InputError, match="--no-asr"):
-        prepare(tmp_path, [channels().values()], no_asr=False)
 
 
 @pytest.fixture(scope="module")

@@ -107,8 +107,9 @@ def test_the_plan_finds_the_planted_parcels_and_exposes_the_confound(paper):
     assert set(BY_VOLUME) <= set(positions(parcels, parcels["p_fwe"] <= 0.05))
     assert positions(matched, matched["p_fwe"] <= 0.05) == BY_SEX
     subsamples = study.table("subsamples")
+    assert set(BY_VOLUME) <= set(positions(subsamples, subsamples["p_lower_fdr"] < 0.05))
     assert (
-        positions(subsamples, (subsamples["p_lower_fdr"] < 0.05) & (subsamples["p_fwe"] <= 0.05))
+        positions(subsamples, subsamples["subsample_mean"] - subsamples["matched"] > 0.2)
         == BY_VOLUME
     )
     page = study.report.read_text("utf-8")

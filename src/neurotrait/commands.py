@@ -110,9 +110,14 @@ def predict(
     from neurotrait.core.folder import write_table
     from neurotrait.core.sample import Sample, select_new
     from neurotrait.core.transfer import Part
-    from neurotrait.fmri.prediction import predict_people
 
-    saved = Study.open(study, "fMRI study")
+    saved = Study.open(study)
+    if saved.manifest["kind"] == "fMRI study":
+        from neurotrait.fmri.prediction import predict_people
+    elif saved.manifest["kind"] == "EEG study":
+        from neurotrait.eeg.prediction import predict_people
+    else:
+        raise InputError(f"{saved.path} is a search, which keeps no model. Run `eeg study` first.")
     opened = Cohort.open(cohort, saved.manifest["kind"].replace("study", "cohort"))
     sample = select_new(opened.participants, several(where), Sample.of_study(saved))
     table = predict_people(saved, Part(opened, sample), device)
@@ -201,6 +206,7 @@ STEPS: dict[str, Callable[..., Any]] = {
     "fmri interpret": fmri.interpret,
     "eeg prepare": eeg.prepare,
     "eeg study": eeg.study,
+    "eeg search": eeg.search,
     "match": match,
     "predict": predict,
 }

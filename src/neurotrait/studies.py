@@ -14,7 +14,7 @@ from neurotrait.core.participants import ID
 from neurotrait.core.sample import Sample, age_of, motion_of
 from neurotrait.core.stored import Cohort
 from neurotrait.core.tasks import digest, write_json
-from neurotrait.core.transfer import Part
+from neurotrait.core.transfer import Part, source_of
 from neurotrait.stats.comparisons import welch
 
 _DESIGN = ("target", "positive", "adjust", "groups", "blocks")
@@ -58,7 +58,7 @@ def write_shared(
         **sample.describe(),
         **results,
         "cohort": cohort.name,
-        "source": cohort.manifest["options"]["input"],
+        "source": source_of(cohort),
         "cohort_summary": cohort.summary,
         "tests": [
             {"name": test.name, **test.sample.describe(), **own}

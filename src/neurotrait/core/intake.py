@@ -45,12 +45,17 @@ class Intake:
         id_column: str | None,
         notes: list[str],
     ) -> Self:
-        table = join_tables(tables, id_column, notes)
+        return cls.from_table(root, names, join_tables(tables, id_column, notes), tables[0], notes)
+
+    @classmethod
+    def from_table(
+        cls, root: Path, names: Sequence[str], table: pd.DataFrame, origin: Path, notes: list[str]
+    ) -> Self:
         paths = [PurePosixPath(name) for name in names]
         ids, joins = match_files(paths, list(table[ID]))
         if not any(ids):
             raise InputError(
-                f"No id in {tables[0]} ({listing(table[ID], 3)}) is in the name of any file in "
+                f"No id in {origin} ({listing(table[ID], 3)}) is in the name of any file in "
                 f"{root} ({listing(paths, 3)}). Each file's name, or its folder's, must hold its "
                 "person's id."
             )

@@ -34,6 +34,13 @@ _TEXT = (
     "domain",
     "domains",
     "regions",
+    "digest",
+    "level",
+    "minus",
+    "by",
+    "flat_channels",
+    "table",
+    "file_says",
 )
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,12 @@ class Part(NamedTuple):
     @property
     def name(self) -> str:
         return self.cohort.name
+
+
+def select_part(path: PathLike, kind: str, participants: PathLike | None, **choices: Any) -> Part:
+    """Open the training cohort and choose its sample."""
+    cohort, table = Cohort.open(path, kind), Path(participants) if participants else None
+    return Part(cohort, select_sample(cohort.participants, participants=table, **choices))
 
 
 def select_tests(
@@ -72,54 +79,57 @@ def select_tests(
     return tests
 
 
-def shared_people(
-    training: Sample, source: str, test: Part, same_data: Sequence[tuple[str, str]] = ()
-) -> list[str]:
-    """Return the test people who are also training people.
+def source_of(cohort: Cohort) -> str:
+    """Name where a cohort's ids come from: a family of corpora, or else its folder of recordings."""
+    return cohort.summary.get("namespace") or cohort.manifest["options"]["input"]
 
-    `source` is the folder that the training cohort came from; `same_data` pairs the ids whose
-    recordings are copies. An equal id counts unless it is a mere serial number or the tables
-    contradict it.
+
+def shared_people(
+    training: Sample, source: str, test: Part, same_data: Sequence[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """Pair the training and test ids that are one person, or one group.
+
+    `source` is the training cohort's; `same_data` pairs the ids whose recordings are copies. Across
+    sources, an equal id counts unless it is a mere serial number or the tables contradict it.
     """
-    ours, theirs = (_by_id(sample.table) for sample in (training, test.sample))
+    related, found = source == source_of(test.cohort), set(same_data)
+    # Within one source, 1 and 01 are two people.
+    ours, theirs = (_by_id(sample.table, exact=related) for sample in (training, test.sample))
     common = ours.index.intersection(theirs.index)
-    found = {id_ for _, id_ in same_data}
     if len(common):
         ours, theirs = ours.loc[common], theirs.loc[common]
         sexes, ages = _agreement(ours, theirs)
-        distinctive = np.array([not _SERIAL.fullmatch(plain_id(id_)) for id_ in theirs[ID]])
-        if source == test.cohort.manifest["options"]["input"] or (ages and sexes is not False):
-            found.update(theirs[ID])
-        elif sexes is not False:
-            found.update(theirs[ID][distinctive])
+        same = np.array([not _SERIAL.fullmatch(key) for key in common]) | bool(ages)
+        same = same & (sexes is not False) | related
+        found.update(zip(ours[ID][same], theirs[ID][same], strict=True))
         if not found:
             test.sample.notes.append(
                 f"{test.name} shares {counted(len(common), 'id')} with the training cohort, such "
                 f"as {theirs[ID].iloc[0]}. Their data differ and nothing else links them, so they "
                 "count as other people."
             )
-    if (
-        training.groups
-        and test.sample.groups
-        and source == test.cohort.manifest["options"]["input"]
-    ):
-        relatives = value_keys(test.sample.table[test.sample.groups])
+    if related and training.groups and test.sample.groups:
+        ours, theirs = (
+            own.table[[ID]].assign(group=value_keys(own.table[own.groups])).drop_duplicates()
+            for own in (training, test.sample)
+        )
         found.update(
-            test.sample.table[ID][relatives.isin(value_keys(training.table[training.groups]))]
+            ours.merge(theirs, on="group").drop(columns="group").itertuples(index=False, name=None)
         )
     return sorted(found)
 
 
-def refuse_shared(test: Part, shared: Sequence[str], fix: str) -> None:
-    if shared:
+def refuse_shared(test: Part, shared: Sequence[tuple[str, str]], fix: str) -> None:
+    if ids := sorted({id_ for _, id_ in shared}):
         raise InputError(
-            f"{test.name} has {counted(len(shared), 'person')} whose id, group or data are also in "
-            f"the training sample: {listing(shared)}. {fix}"
+            f"{test.name} has {counted(len(ids), 'person')} whose id, group or data are also in "
+            f"the training sample: {listing(ids)}. {fix}"
         )
 
 
-def _by_id(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.set_index(table[ID].map(lambda id_: unpadded(plain_id(id_))).rename(None))
+def _by_id(table: pd.DataFrame, *, exact: bool) -> pd.DataFrame:
+    keys = table[ID].map(plain_id)
+    table = table.set_index((keys if exact else keys.map(unpadded)).rename(None))
     return table[~table.index.duplicated()]
 
 

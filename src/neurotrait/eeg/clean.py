@@ -9,6 +9,7 @@ from scipy import signal
 from neurotrait.core.errors import InputError
 
 RATE = 100
+BANDS = {"delta": (0, 4), "theta": (4, 8), "alpha": (8, 12), "beta": (12, 30), "gamma": (30, 50)}
 HIGH_PASS_HZ = 1.0
 _RATES = (50, 50_000)
 
@@ -29,8 +30,11 @@ def high_pass(data: np.ndarray) -> np.ndarray:
     return signal.sosfiltfilt(sections, data, padlen=3 * RATE)
 
 
-def normalise(stretches: Sequence[np.ndarray]) -> np.ndarray:
-    """Join a recording's stretches, take the average reference, and z-score each channel."""
+def normalise(stretches: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Join a recording's stretches, take the average reference, and z-score each channel.
+
+    Also return the covariance before z-scoring, from which `rereference` can start again.
+    """
     data = np.concatenate(stretches, axis=1)
     scale = data.std()
     data -= data.mean(0)
@@ -38,7 +42,15 @@ def normalise(stretches: Sequence[np.ndarray]) -> np.ndarray:
     deviation = data.std(1, keepdims=True)
     if not (deviation > 1e-9 * scale).all():
         raise InputError("has no signal left under an average reference: its channels are equal")
-    return (data / deviation).astype(np.float32)
+    return (data / deviation).astype(np.float32), data @ data.T / data.shape[1]
+
+
+def rereference(covariance: np.ndarray, channels: list[int]) -> np.ndarray:
+    """Return the map from normalised data to `channels` normalised among themselves alone."""
+    chosen = np.eye(len(covariance))[channels]
+    reference = chosen - chosen.mean(0)
+    deviations = np.sqrt(np.diag(reference @ covariance @ reference.T))
+    return (reference * np.sqrt(np.diag(covariance)) / deviations[:, None]).astype(np.float32)
 
 
 def window_starts(lengths: Sequence[int], window: int) -> list[int]:

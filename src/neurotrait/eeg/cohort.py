@@ -2,105 +2,75 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from neurotrait.core import bids
 from neurotrait.core.errors import InputError, counted, listing
-from neurotrait.core.folder import write_folder
-from neurotrait.core.intake import Intake, Reading, find_files
+from neurotrait.core.folder import Draft, write_folder
+from neurotrait.core.intake import Intake, Reading
 from neurotrait.core.participants import ID
 from neurotrait.core.stored import Cohort
-from neurotrait.core.tasks import Result, count_jobs
-from neurotrait.eeg import clean, edf
-from neurotrait.eeg.channels import EARS, SCALP
+from neurotrait.core.tasks import count_jobs
+from neurotrait.eeg import clean, formats
+from neurotrait.eeg.channels import EARS, SCALP, electrode
+from neurotrait.eeg.corpora import Corpus, describe, find_corpus
+from neurotrait.eeg.recipe import Recipe, prepare_recording
+from neurotrait.reporting import add_report
+from neurotrait.stats.outliers import FAR, flags, robust_z
 
 KIND = "EEG cohort"
-# The reference electrode is stored flat in some files, and the average reference restores it.
-_MOST_FLAT = 2
+_FACTS = ["seconds", "flat_channels", "repaired", "rank", "clean_seconds"]
 
 
 def build_cohort(
     source: Path,
-    participants: Path,
+    tables: Sequence[Path],
     out: Path,
     *,
     id_column: str | None,
-    crop: tuple[float, float],
-    window: float,
-    channels: int | None,
+    select: bids.Entities,
+    recipe: Recipe,
     jobs: int | None,
     overwrite: bool,
 ) -> Cohort:
-    intake = Intake.from_tables(
-        source,
-        [p.as_posix() for p in find_files(source, edf.SUFFIXES)],
-        [participants],
-        id_column,
-        [],
-    )
-    recipe = {"crop": [float(second) for second in crop], "window": float(window), "asr": False}
-    options = {
-        "input": source.resolve(),
-        "participants": participants.resolve(),
-        "id_column": id_column,
-        "channels": channels,
-        **recipe,
-    }
+    """An empty `recipe.channels` leaves the choice to the files."""
+    corpus = find_corpus(source.absolute(), tables, id_column, select)
+    intake = corpus.intake
+    options = {"input": source.resolve(), "participants": [table.resolve() for table in tables]}
+    options |= {"id_column": id_column, "select": select, **asdict(recipe)}
     with write_folder(out, KIND, options, fingerprint=None, overwrite=overwrite) as draft:
-        with_ears = channels == len(SCALP + EARS) if channels else _all_have_ears(intake)
-        names = SCALP + EARS if with_ears else SCALP
-        reader = partial(_prepare, names=names, crop=crop, window=round(window * clean.RATE))
+        recipe = replace(recipe, channels=recipe.channels or _common_channels(intake))
+
+        def reading(name: str) -> Reading:
+            path = intake.root / name
+            return Reading(partial(prepare_recording, path, recipe), formats.files_of(path))
+
         intake.read(
-            lambda name: Reading(
-                partial(reader, source.absolute() / name), [source.absolute() / name]
-            ),
-            draft,
-            settings=(names, recipe),
-            bytes_per_second=3e7,
-            jobs=count_jobs(jobs),
+            reading, draft, settings=asdict(recipe), bytes_per_second=1e7, jobs=count_jobs(jobs)
         )
         same = defaultdict(list)
         for name in intake.files:
             same[intake.records[name]["digest"]].append(name)
         intake.exclude_copies([files for files in same.values() if len(files) > 1])
         intake.note_repeats("a person's score is the mean over their recordings")
-
-        files = [name for own in intake.by_person().values() for name in own]
-        records = [intake.records[name] for name in files]
-        recordings = pd.DataFrame(
-            {
-                ID: [intake.files[name] for name in files],
-                "file": files,
-                "part": [intake.keys[name] for name in files],
-                "seconds": [record["seconds"] for record in records],
-                "windows": [len(record["starts"]) for record in records],
-                "flat_channels": [" ".join(record["flat"]) or None for record in records],
-            }
-        )
-        if len(flat := recordings["file"][recordings["flat_channels"].notna()]):
-            intake.notes.append(
-                f"A channel is flat in {counted(len(flat), 'recording')}: {listing(flat)}. "
-                "recordings.tsv names the channels."
-            )
-        draft.table("recordings", recordings)
-        summary = {"n_recordings": len(files), "channels": names, "rate": clean.RATE, **recipe}
-        intake.publish(
-            draft, intake.rows(list(recordings[ID]), pd.DataFrame()), summary, lambda draft: None
-        )
+        _store(corpus, recipe, draft)
     return Cohort.open(out)
 
 
-def _all_have_ears(intake: Intake) -> bool:
-    """Whether every recording that has the scalp electrodes also has both ear electrodes."""
+def _common_channels(intake: Intake) -> tuple[str, ...]:
+    """Include the ears if every recording that has the scalp electrodes has both."""
     has_ears = {}
     for name in intake.files:
         try:
-            present = edf.electrodes(edf.open_edf(intake.root / name))
+            signals = formats.open_recording(intake.root / name).signals
         except (InputError, OSError):
             continue  # reading it will fail again, and list it with its reason
+        present = {electrode(signal.label) for signal in signals}
         if present.issuperset(SCALP):
             has_ears[name] = present.issuperset(EARS)
     without = [name for name, has in has_ears.items() if not has]
@@ -109,34 +79,29 @@ def _all_have_ears(intake: Intake) -> bool:
             f"A1 or A2 is absent from {counted(len(without), 'recording')} ({listing(without, 3)}),"
             " so all use the 19 scalp electrodes. --channels 21 excludes those recordings instead."
         )
-    return bool(has_ears) and not without
+    return SCALP + EARS if has_ears and not without else SCALP
 
 
-def _prepare(path: Path, names: Sequence[str], crop: tuple[float, float], window: int) -> Result:
-    recording = edf.open_edf(path)
-    stretches, varies, longest = [], np.zeros(len(names), bool), 0
-    for channels in edf.read_stretches(recording, names, crop):
-        if min(len(channel.samples) for channel in channels) < 2:
-            continue
-        resampled = [clean.resample(*channel) for channel in channels]
-        length = min(map(len, resampled))
-        longest = max(longest, length)
-        if length >= window:
-            varies |= [np.ptp(channel.samples) > 0 for channel in channels]
-            stretches.append(clean.high_pass(np.array([row[:length] for row in resampled])))
-    if not stretches:
-        raise InputError(
-            f"too short: it lasts {recording.duration:g} s, and --crop {crop[0]:g} {crop[1]:g} "
-            f"leaves {longest / clean.RATE:g} s without a gap, under one window of "
-            f"{window / clean.RATE:g} s"
-        )
-    flat = [name for name, live in zip(names, varies, strict=True) if not live]
-    if len(flat) > _MOST_FLAT:
-        raise InputError(f"has {len(flat)} flat channels: {listing(flat)}")
-    signal = clean.normalise(stretches)
-    record = {
-        "seconds": signal.shape[1] / clean.RATE,
-        "starts": clean.window_starts([stretch.shape[1] for stretch in stretches], window),
-        "flat": flat,
+def _store(corpus: Corpus, recipe: Recipe, draft: Draft) -> None:
+    intake = corpus.intake
+    files = [name for own in intake.by_person().values() for name in own]
+    records, keys = ([table[name] for name in files] for table in (intake.records, intake.keys))
+    rows, disagreements = describe(corpus, files)
+    spectra = np.log10(
+        1e-12 + np.array([np.array(draft.parts.array(key, "spectrum")) for key in keys])
+    )
+    oddness = pd.Series(np.sqrt(np.square(spectra - np.median(spectra, 0))[:, 2:90].mean(1)))
+    recordings = pd.DataFrame({ID: rows[ID], "file": files, "part": keys})
+    recordings = recordings.join(pd.DataFrame(records).reindex(columns=[*_FACTS, "digest"])).assign(
+        windows=[len(record["starts"]) for record in records], spectrum_distance=oddness
+    )
+    marks = {
+        "unusual spectrum": (robust_z(np.log(oddness + 1e-3)) > FAR) & (len(files) >= 10),
+        "over half repaired": recordings["repaired"] > 0.5,
+        "flat channel": recordings["flat_channels"].notna(),
     }
-    return Result(record, {"signal": signal})
+    draft.table("recordings", recordings.assign(outlier=flags(marks)))
+    draft.table("disagreements", disagreements)
+    np.save(draft.file("log_spectra.npy"), spectra.astype(np.float32))
+    summary = {"n_recordings": len(files), "corpus": corpus.name, "namespace": corpus.namespace}
+    intake.publish(draft, rows, {**summary, "rate": clean.RATE, **asdict(recipe)}, add_report)

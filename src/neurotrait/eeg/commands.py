@@ -8,50 +8,63 @@ from neurotrait.core.errors import InputError, check_range
 from neurotrait.core.options import PathLike, several
 from neurotrait.core.stored import Cohort, Study
 
+# The paper's recipe.
+_EPOCHS, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 35, 64, 0.000625, 0.0, 0.5
+
 
 def prepare(
     input: PathLike,
     *,
-    participants: PathLike,
     out: PathLike,
+    participants: Sequence[PathLike] = (),
     id_column: str | None = None,
+    task: str | None = None,
+    session: str | None = None,
+    select: Sequence[str] = (),
     crop: tuple[float, float] = (60, 1200),
     window: float = 60,
     channels: Literal[19, 21] | None = None,
+    asr_cutoff: float = 20,
     no_asr: bool = False,
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> Cohort:
-    """Turn EDF recordings into a cohort: 100 Hz, high-passed, average-referenced and z-scored.
+    """Turn recordings into a cohort: 100 Hz, high-passed, repaired, re-referenced and z-scored.
 
     Parameters
     ----------
     input
-        Folder of EDF files, each with its person's id in its path.
-    participants
-        Table with one row per person (TSV, CSV or xlsx).
+        TUEG, TUAB or NMT as downloaded, a BIDS folder, or a folder of EDF, BDF, BrainVision, EEGLAB
+        or FIF files with each person's id in their path.
     out
-        Folder to write the cohort to.
+        Folder to write the cohort and its report.html to.
+    participants
+        Table with one row per person (TSV, CSV or xlsx), unless the input has its own. Repeat it
+        to join further tables by id.
     id_column
         The table's column of ids, if it is not participant_id.
+    task
+        The BIDS task to read.
+    session
+        The BIDS session to read; by default all.
+    select
+        Choose by another BIDS entity, such as acq=eyesclosed. Repeatable.
     crop
         First and last second to keep. A shorter recording is kept if one window remains.
     window
         Length of a training window in seconds.
     channels
         The scalp electrodes (19), or those and the ears (21). By default 21 if all files have them.
+    asr_cutoff
+        Standard deviations at which artifact subspace reconstruction (ASR) repairs a component.
     no_asr
-        Skip artifact subspace reconstruction. This version has none, so the option is required.
+        Skip ASR.
     jobs
         Worker processes; by default one per core.
     overwrite
         Replace a cohort that a different command wrote.
     """
-    if not no_asr:
-        raise InputError(
-            "This version has no artifact subspace reconstruction (ASR), which the paper's recipe "
-            "includes. Give --no-asr to prepare the recordings without it."
-        )
+    check_range("--asr-cutoff", asr_cutoff, 1, 1000)
     check_range("--window", window, 6, 1200)
     if not 0 <= crop[0] <= crop[1] - window or crop[1] > 10**6:
         raise InputError(
@@ -59,16 +72,23 @@ def prepare(
             f"and at least one window ({window:g} s) apart."
         )
 
+    from neurotrait.core.bids import wanted_entities
+    from neurotrait.eeg.channels import EARS, SCALP
     from neurotrait.eeg.cohort import build_cohort
+    from neurotrait.eeg.recipe import Recipe
 
     return build_cohort(
         Path(input),
-        Path(participants),
+        list(map(Path, several(participants))),
         Path(out),
         id_column=id_column,
-        crop=crop,
-        window=window,
-        channels=channels,
+        select=wanted_entities(several(select), task=task, ses=session),
+        recipe=Recipe(
+            (SCALP + EARS)[: channels or 0],
+            (float(crop[0]), float(crop[1])),
+            float(window),
+            None if no_asr else float(asr_cutoff),
+        ),
         jobs=jobs,
         overwrite=overwrite,
     )
@@ -83,12 +103,20 @@ def study(
     where: Sequence[str] = (),
     participants: PathLike | None = None,
     groups: str | None = None,
-    model: Literal["shallow"] = "shallow",
+    test: Sequence[PathLike] = (),
+    test_where: Sequence[str] = (),
+    drop_shared: Literal["training", "test"] | None = None,
+    by: Sequence[str] = (),
+    train_size: int | None = None,
+    model: str = "shallow",
     seeds: int = 10,
-    epochs: int = 35,
+    epochs: int = _EPOCHS,
     folds: int = 5,
-    batch_size: int = 64,
-    learning_rate: float = 0.000625,
+    batch_size: int = _BATCH_SIZE,
+    learning_rate: float = _LEARNING_RATE,
+    weight_decay: float = _WEIGHT_DECAY,
+    dropout: float = _DROPOUT,
+    augment: bool = False,
     seed: int = 0,
     jobs: int | None = None,
     device: str | None = None,
@@ -114,8 +142,19 @@ def study(
         Keep only the people in this table, and add its columns.
     groups
         A column, such as family, whose people stay together in every split.
+    test
+        A cohort to score with the trained networks: its own test set, if it has one. Repeatable.
+    test_where
+        As --where, for the test cohorts that have the column.
+    drop_shared
+        Remove people who are in both the training and a test cohort from one side, instead of
+        stopping.
+    by
+        A column, such as sex, by which to break down the scores and the head maps. Repeatable.
+    train_size
+        Over- or undersample the training people to this number.
     model
-        The network.
+        shallow, eegnet, deep4, tcn, or module:Class for your own.
     seeds
         How many times to repeat the study, with new splits and starting weights.
     epochs
@@ -126,6 +165,12 @@ def study(
         Most windows in one training step.
     learning_rate
         AdamW's rate at the start of the cosine schedule.
+    weight_decay
+        AdamW's weight decay.
+    dropout
+        The network's dropout probability.
+    augment
+        Each epoch, apply two random transforms of the paper's six.
     seed
         The first of the seeds.
     jobs
@@ -135,29 +180,115 @@ def study(
     overwrite
         Replace a study that is already there.
     """
-    from neurotrait.core.sample import select_sample
+    from neurotrait.core.transfer import select_part, select_tests
 
-    opened = Cohort.open(cohort, "EEG cohort")
-    sample = select_sample(
-        opened.participants,
+    training = select_part(
+        cohort,
+        "EEG cohort",
+        participants,
         target=target,
         positive=positive,
         where=several(where),
-        participants=Path(participants) if participants else None,
         groups=groups,
     )
+    tests = select_tests(several(test), several(test_where), *training)
 
     from neurotrait.eeg.analysis import run_study
-    from neurotrait.eeg.training import Recipe
+    from neurotrait.eeg.networks import network_name
+    from neurotrait.eeg.training import Training
 
     return run_study(
-        opened,
-        sample,
+        training,
+        tests,
         Path(out),
-        model=model,
-        recipe=Recipe(epochs, batch_size, learning_rate),
+        settings=Training(
+            network_name(model), epochs, batch_size, learning_rate, weight_decay, dropout, augment
+        ),
+        by=several(by),
+        drop_shared=drop_shared,
+        train_size=train_size,
         seeds=seeds,
         folds=folds,
+        seed=seed,
+        jobs=jobs,
+        device=device,
+        overwrite=overwrite,
+    )
+
+
+def search(
+    cohort: PathLike,
+    *,
+    target: str,
+    out: PathLike,
+    where: Sequence[str] = (),
+    participants: PathLike | None = None,
+    groups: str | None = None,
+    train_size: int | None = None,
+    model: Sequence[str] = ("shallow", "eegnet", "deep4", "tcn"),
+    trials: int = 40,
+    epochs: int = _EPOCHS,
+    batch_size: int = _BATCH_SIZE,
+    seed: int = 0,
+    jobs: int | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Study:
+    """Tune the network, learning rate, weight decay, dropout and augmentation on validation people.
+
+    Parameters
+    ----------
+    cohort
+        Folder that `eeg prepare` wrote.
+    target
+        The column to predict.
+    out
+        Folder to write the trials and report.html to.
+    where
+        Keep only people who meet a condition. Repeatable.
+    participants
+        Keep only the people in this table, and add its columns.
+    groups
+        A column, such as family, whose people stay together in every split.
+    train_size
+        Over- or undersample the training people to this number.
+    model
+        A network to try, as for `eeg study`. Repeatable.
+    trials
+        How many settings to try.
+    epochs
+        Passes over the training windows in each trial.
+    batch_size
+        Most windows in one training step.
+    seed
+        Decides the split, the proposals and the starting weights.
+    jobs
+        Worker processes, of which four are used at most; by default one per core.
+    device
+        cpu or cuda; by default a CUDA GPU if there is one.
+    overwrite
+        Replace a search that is already there.
+    """
+    from neurotrait.core.transfer import select_part
+
+    training = select_part(
+        cohort, "EEG cohort", participants, target=target, where=several(where), groups=groups
+    )
+
+    from neurotrait.eeg.networks import network_name
+    from neurotrait.eeg.training import Training
+    from neurotrait.eeg.tuning import run_search
+
+    models = list(dict.fromkeys(map(network_name, several(model))))
+    return run_search(
+        training,
+        Path(out),
+        models=models,
+        start=Training(
+            models[0], epochs, batch_size, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT, False
+        ),
+        trials=trials,
+        train_size=train_size,
         seed=seed,
         jobs=jobs,
         device=device,

@@ -13,7 +13,7 @@ from neurotrait.core.participants import ID
 from neurotrait.core.ranges import within
 from neurotrait.core.stored import Study
 from neurotrait.core.tasks import run_tasks
-from neurotrait.core.transfer import Part, refuse_shared, shared_people
+from neurotrait.core.transfer import Part, refuse_shared, shared_people, source_of
 from neurotrait.fmri import models
 from neurotrait.fmri.connections import (
     MAX_DEAD_SHARE,
@@ -56,7 +56,7 @@ def run_study(
     for test in tests:
         theirs = align(usable, len(table), test)
         copies = same_data(connections, sample.table[ID], theirs, test.sample.table[ID])
-        shared = shared_people(sample, cohort.manifest["options"]["input"], test, copies)
+        shared = shared_people(sample, source_of(cohort), test, copies)
         refuse_shared(test, shared, "Keep them apart with --where and --test-where.")
         targets.append(models.Target(theirs, test.sample.covariates(like=sample)))
     options = {

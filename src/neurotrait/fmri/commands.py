@@ -218,27 +218,26 @@ def study(
     overwrite
         Replace a study that is already there.
     """
-    from neurotrait.core.sample import select_sample
-    from neurotrait.core.transfer import Part, select_tests
+    from neurotrait.core.transfer import select_part, select_tests
 
-    opened = Cohort.open(cohort, "fMRI cohort")
-    sample = select_sample(
-        opened.participants,
+    training = select_part(
+        cohort,
+        "fMRI cohort",
+        participants,
         target=target,
         positive=positive,
         where=several(where),
-        participants=Path(participants) if participants else None,
         adjust=several(adjust),
         groups=groups,
         blocks=blocks,
     )
 
-    tests = select_tests(several(test), several(test_where), opened, sample)
+    tests = select_tests(several(test), several(test_where), *training)
 
     from neurotrait.fmri.analysis import run_study
 
     return run_study(
-        Part(opened, sample),
+        training,
         tests,
         Path(out),
         permutations=permutations,

@@ -3,12 +3,7 @@
 import numpy as np
 import pandas as pd
 
-_FAR = 3.5
-
-
-def robust_z(values: pd.Series) -> pd.Series:
-    deviation = values - values.median()
-    return deviation / (1.4826 * deviation.abs().median())
+from neurotrait.stats.outliers import FAR, flags, robust_z
 
 
 def typicality(sketches: np.ndarray) -> np.ndarray:
@@ -21,14 +16,9 @@ def typicality(sketches: np.ndarray) -> np.ndarray:
 
 def flag_outliers(table: pd.DataFrame) -> pd.Series:
     """Say, for each person, in which ways they lie far from the rest. Nobody is removed for it."""
-    flags = pd.DataFrame(
-        {
-            "unusual connectome": robust_z(table["typicality"]) < -_FAR,
-            "unusual mean connectivity": robust_z(table["mean_z"]).abs() > _FAR,
-            "much motion": robust_z(np.log(table["mean_fd"].where(table["mean_fd"] > 0))) > _FAR,
-        }
-    ) & (len(table) >= 10)
-    names = flags.columns.to_numpy()
-    return pd.Series(
-        [", ".join(names[row]) or None for row in flags.to_numpy()], table.index, "str"
-    )
+    marks = {
+        "unusual connectome": robust_z(table["typicality"]) < -FAR,
+        "unusual mean connectivity": robust_z(table["mean_z"]).abs() > FAR,
+        "much motion": robust_z(np.log(table["mean_fd"].where(table["mean_fd"] > 0))) > FAR,
+    }
+    return flags({name: own & (len(table) >= 10) for name, own in marks.items()})

@@ -7,6 +7,7 @@ import pandas as pd
 
 from neurotrait.core.errors import counted, shorten
 from neurotrait.core.stored import Study
+from neurotrait.reporting import eeg_checks
 from neurotrait.reporting.drawing import BLUE, GREY, ORANGE, percent_axis, picture, whole_numbers
 from neurotrait.reporting.words import trait
 
@@ -26,21 +27,39 @@ def answer(study: Study) -> tuple[str, str]:
             f"{100 * summary['standard_error']:.1f} points, which reflects only the luck of "
             "training and splitting."
         )
+    for own in summary["tests"]:
+        evidence += (
+            f" In the test cohort {own['name']} ({counted(own['n_tested'], 'person')}) it is "
+            f"{own['balanced_accuracy']:.1%} ({own['ci_low']:.1%} to {own['ci_high']:.1%})."
+        )
     if summary["ci_low"] > 0.5:
         return f"{trait(summary)} is detectable from the EEG.", evidence
     return (
         f"{trait(summary)} was not detected from the EEG.",
-        f"{evidence} An effect inside that interval is not ruled out.",
+        f"{evidence} An effect inside an interval is not ruled out.",
     )
 
 
 def content(study: Study) -> dict[str, Any]:
-    summary, seeds = study.summary, study.table("seeds")
+    summary, every = study.summary, study.table("seeds")
+    seeds, gradients = every.query("role == 'training'"), study.table("gradients")
+    n_maps, subgroups = len(gradients.groupby(["by", "level"])), {}
+    if study.manifest["options"]["by"]:
+        subgroups = {
+            name: study.table(name) for name in ("subgroups", "subgroup_classes", "subgroup_gaps")
+        }
+        cells = subgroups["subgroup_classes"]
+        subgroups["subgroups_figure"] = picture(eeg_checks.subgroups, cells, summary, size=(9, 3.4))
     return {
+        **subgroups,
+        "head_maps": picture(eeg_checks.head_maps, gradients, summary, size=(9, 1 + 1.7 * n_maps)),
+        "strongest": gradients.loc[gradients.query("by == 'everyone'")["gradient"].abs().idxmax()],
         "seeds": seeds,
         "by_seed": picture(_by_seed, seeds, summary, size=(9, 3.2)),
         "curves": picture(_curves, study.table("learning_curves"), size=(9, 3.2)),
-        "confusion": picture(_confusion, study.predictions, summary, size=(4.4, 3.2)),
+        "confusion": picture(
+            _confusion, study.predictions.dropna(subset="fold"), summary, size=(4.4, 3.2)
+        ),
     }
 
 

@@ -10,10 +10,16 @@ from neurotrait.core.errors import counted
 from neurotrait.core.folder import Draft
 from neurotrait.core.stored import Study
 from neurotrait.core.tasks import atomic
-from neurotrait.reporting import eeg, fmri, fmri_cohort
+from neurotrait.reporting import eeg, eeg_cohort, eeg_search, fmri, fmri_cohort, overview
 from neurotrait.reporting.drawing import Picture
 
-_KINDS: dict[str, Any] = {"fMRI study": fmri, "EEG study": eeg, "fMRI cohort": fmri_cohort}
+_KINDS: dict[str, Any] = {
+    "fMRI study": fmri,
+    "EEG study": eeg,
+    "fMRI cohort": fmri_cohort,
+    "EEG cohort": eeg_cohort,
+    "EEG search study": eeg_search,
+}
 
 
 def answer(study: Study) -> tuple[str, str]:
@@ -52,7 +58,7 @@ def write_report(folder: Study) -> Path:
 
 def write_overview(path: Path, plan: str, folders: dict[str, Any]) -> None:
     """Write one page over the cohorts and studies of a plan, which lie beside it."""
-    studies = [own for own in folders.values() if own.manifest["kind"].endswith("study")]
+    studies = {name: own for name, own in folders.items() if isinstance(own, Study)}
     _render(
         "plan.html",
         path,
@@ -63,6 +69,7 @@ def write_overview(path: Path, plan: str, folders: dict[str, Any]) -> None:
         summary={"plan": plan, "notes": []},
         manifest={"kind": "plan", "versions": {}},
         entries=[(name, *answer(folder)) for name, folder in folders.items()],
+        **overview.content(studies),
     )
 
 

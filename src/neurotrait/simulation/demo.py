@@ -40,11 +40,10 @@ def run_demo(
     )
     recordings = eeg.prepare(
         data / "eeg",
-        participants=data / "eeg-participants.tsv",
+        participants=[data / "eeg-participants.tsv"],
         out=out / "simulated-eeg",
         crop=(0, 60),
         window=20,
-        no_asr=True,
         jobs=jobs,
         overwrite=overwrite,
     )

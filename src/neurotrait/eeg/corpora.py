@@ -1,0 +1,131 @@
+"""Recognising a corpus, and what it says about each recording's person."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import pandas as pd
+
+from neurotrait.core import bids
+from neurotrait.core.errors import InputError, counted, listing
+from neurotrait.core.intake import Intake, find_files
+from neurotrait.core.participants import ID, find_column, read_participants, value_keys
+from neurotrait.eeg import formats
+
+_TEMPLE = re.compile(r"(?:.*_)?([a-z]{8}|\d{8})_s\d{3}_t\d{3}\.edf", re.IGNORECASE)
+_BIDS = re.compile(r"sub-[^/]+/(?:ses-[^/]+/)?eeg/sub-[^/]+_eeg\.\w+")
+_FOLDERS = {"pathology": ("normal", "abnormal"), "split": ("train", "eval")}
+_NMT_COLUMNS = {"label": "pathology", "gender": "sex", "loc": "split"}
+
+
+class Corpus(NamedTuple):
+    name: str
+    """`TUEG`, `TUAB`, `NMT`, `BIDS` or `folder`."""
+    intake: Intake
+    stated: pd.DataFrame
+    """What each file's header and folders say."""
+
+    @property
+    def namespace(self) -> str | None:
+        """Name the family of corpora in which an id is the same person."""
+        if self.name in ("TUEG", "TUAB"):
+            return (
+                "Temple, numbered"
+                if self.intake.table[ID].iloc[0][-1].isdigit()
+                else "Temple, lettered"
+            )
+        return self.name if self.name == "NMT" else None
+
+
+def find_corpus(
+    root: Path, tables: Sequence[Path], id_column: str | None, wanted: bids.Entities
+) -> Corpus:
+    notes: list[str] = []
+    names = [path.as_posix() for path in find_files(root, formats.SUFFIXES)]
+    in_bids = [name for name in names if _BIDS.fullmatch(name)]
+    files = {name: bids.entities(PurePosixPath(name)) for name in in_bids or names}
+    files = bids.narrow(files, wanted, notes)
+    patients = {n: found[1] for n in files if (found := _TEMPLE.fullmatch(PurePosixPath(n).name))}
+    labels = next((file for file in root.iterdir() if file.name.casefold() == "labels.csv"), None)
+    own_table = [root / "participants.tsv"] if (root / "participants.tsv").is_file() else []
+
+    if len(patients) > len(files) / 2:
+        stated = _stated(root, list(patients), folders=True)
+        name = "TUAB" if stated["pathology"].notna().any() else "TUEG"
+        if tables:
+            intake = Intake.from_tables(root, list(patients), tables, id_column, notes)
+        else:
+            intake = Intake(
+                root, pd.DataFrame({ID: sorted(set(patients.values()))}), dict(patients), notes
+            )
+        intake.excluded += [
+            (n, "not named as Temple's files are") for n in files if n not in patients
+        ]
+    elif labels and not tables:
+        name, stated = "NMT", _stated(root, list(files), folders=True)
+        intake = Intake.from_table(root, list(files), _read_nmt(labels), labels, notes)
+    elif tables or own_table:
+        name, stated = "BIDS" if in_bids else "folder", _stated(root, list(files), folders=False)
+        intake = Intake.from_tables(root, list(files), tables or own_table, id_column, notes)
+    else:
+        raise InputError(
+            f"{root} is not TUEG, TUAB or NMT, and has no participants.tsv. Give --participants."
+        )
+    # A person's sessions are more recordings of them, but other differences need a choice.
+    bids.check_repeats(files, intake.files, {"ses": bids.ALL} | wanted)
+    return Corpus(name, intake, stated)
+
+
+def describe(corpus: Corpus, files: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a row for each file, and where a header or folder disagrees with the table."""
+    intake, stated = corpus.intake, corpus.stated.loc[list(files)].reset_index(drop=True)
+    rows = intake.rows([intake.files[name] for name in files], pd.DataFrame())
+    found = []
+    for name, theirs in stated.dropna(axis=1, how="all").items():
+        try:
+            column = find_column(rows, name, "")
+        except InputError:
+            if corpus.name in ("TUEG", "TUAB"):  # elsewhere, headers are often placeholders
+                rows[name] = theirs
+            continue
+        ours = value_keys(rows[column])
+        differ = ours.notna() & theirs.notna() & (ours != value_keys(theirs))
+        if name == "age":
+            differ &= (pd.to_numeric(ours, errors="coerce") - pd.to_numeric(theirs)).abs() > 1
+        elif name == "sex":
+            differ &= ours.isin(["female", "male"])
+        found += [
+            (rows[ID][i], files[i], column, rows[column][i], theirs[i]) for i in rows.index[differ]
+        ]
+    disagreements = pd.DataFrame(found, columns=[ID, "file", "column", "table", "file_says"])
+    for column, own in disagreements.groupby("column"):
+        intake.notes.append(
+            f"The table and the file's header or folder disagree on {column} for "
+            f"{counted(len(own), 'recording')}. The table is followed; see disagreements.tsv."
+        )
+    if "sex" in rows and (mixed := rows.groupby(ID)["sex"].transform("nunique") > 1).any():
+        rows.loc[mixed, "sex"] = None
+        intake.notes.append(
+            f"Headers give both sexes, so sex is n/a, for {listing(rows[ID][mixed].unique())}."
+        )
+    return rows, disagreements
+
+
+def _stated(root: Path, names: Sequence[str], *, folders: bool) -> pd.DataFrame:
+    rows = []
+    for name in names:
+        # The user may have named a folder inside the corpus, so those above it count too.
+        parents = [part.casefold() for part in (root / name).parent.parts[:-8:-1]]
+        pairs = [{a, b} for a, b in zip(parents, parents[1:], strict=False)] if folders else []
+        pair = next((p for p in pairs if all(p & set(own) for own in _FOLDERS.values())), set())
+        labels = {column: min(pair & set(own), default=None) for column, own in _FOLDERS.items()}
+        rows.append(formats.patient(root / name) | labels)
+    return pd.DataFrame(rows, index=list(names), dtype="str")
+
+
+def _read_nmt(path: Path) -> pd.DataFrame:
+    table = read_participants(path, "recordname")
+    table = table.rename(columns=lambda name: _NMT_COLUMNS.get(name.casefold(), name))
+    table[ID] = table[ID].str.replace(r"(?i)\.edf$", "", regex=True)
+    return table.replace("not specified", None)

@@ -1,0 +1,139 @@
+"""Who trains, who validates and who is tested, and on which channels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.core.errors import InputError, counted, listing
+from neurotrait.core.participants import ID
+from neurotrait.core.sample import Sample
+from neurotrait.core.transfer import Part, refuse_shared, shared_people, source_of
+from neurotrait.eeg.training import Split
+from neurotrait.stats.splits import draw_folds, hold_out
+
+VALIDATION_SHARE = 0.15
+_TEST_NAMES = ("eval", "test")
+
+
+class Fit(NamedTuple):
+    seed: int
+    fold: int
+    split: Split
+
+    @property
+    def weight_seed(self) -> int:
+        return int(np.random.SeedSequence([self.seed, self.fold]).generate_state(1)[0])
+
+
+def own_test_set(sample: Sample) -> np.ndarray | None:
+    """Mark the rows that a `split` column sets aside, if it has both training and test rows."""
+    column = next((name for name in sample.table if name.casefold() == "split"), None)
+    if column is None:
+        return None
+    split = sample.table[column].str.casefold()
+    if not (split.isin(_TEST_NAMES).any() and (split == "train").any()):
+        return None
+    sample.drop(~split.isin(["train", *_TEST_NAMES]), f"{column} is neither train nor eval or test")
+    test = split[sample.table.index].isin(_TEST_NAMES).to_numpy()
+    both = np.isin(sample.units, np.intersect1d(sample.units[test], sample.units[~test]))
+    if both.any():
+        raise InputError(
+            f"The column {column} puts the same people or groups in both the training and the "
+            f"test set: {listing(sample.table[ID][both].unique())}. Put each in one."
+        )
+    if len(set(sample.labels[test])) < 2:
+        raise InputError(f"The test set in the column {column} has one class of {sample.target}.")
+    return test
+
+
+def plan_fits(
+    cases: Sample, test: np.ndarray | None, n_folds: int, train_size: int | None, seed: int
+) -> list[Fit]:
+    """Draw one seed's splits. `cases` has a row for each case."""
+    rng, labels, units = np.random.default_rng(seed), cases.labels, cases.units
+    if test is None:
+        folds = draw_folds(labels, units, n_folds, rng)
+        tests = [folds == fold for fold in range(n_folds)]
+    else:
+        tests = [test]
+    people, fits = pd.factorize(cases.table[ID])[0], []
+    for fold, held in enumerate(tests):
+        validation = np.zeros(len(labels), bool)
+        validation[~held] = hold_out(labels[~held], units[~held], VALIDATION_SHARE, rng)
+        counts = (~held & ~validation).astype(int)
+        if train_size:
+            # After the validation people are gone, so that no copy of one can be trained on.
+            drawn = np.resize(
+                rng.spawn(1)[0].permutation(np.unique(people[counts > 0])), train_size
+            )
+            counts *= np.bincount(drawn, minlength=people.max() + 1)[people]
+            if len(set(labels[counts > 0])) < 2:
+                raise InputError(f"--train-size {train_size} leaves one class only. Raise it.")
+        fits.append(Fit(seed, fold, Split(counts, validation, held)))
+    return fits
+
+
+def common_channels(training: Part, tests: Sequence[Part]) -> list[str]:
+    for test in tests:
+        check_alike(training.cohort.summary, test)
+    ours = training.cohort.summary["channels"]
+    common = [
+        name for name in ours if all(name in test.cohort.summary["channels"] for test in tests)
+    ]
+    if common != ours:
+        training.sample.notes.append(
+            f"A test cohort lacks {listing(sorted(set(ours) - set(common)))}, so the whole study "
+            f"uses the {len(common)} common channels, referenced to their own average."
+        )
+    return common
+
+
+def check_alike(trained_on: dict[str, object], test: Part) -> None:
+    for name in ("asr_cutoff", "window", "rate"):
+        if trained_on[name] != test.cohort.summary[name]:
+            raise InputError(
+                f"{test.name} was prepared with {name.replace('_', '-')} {test.cohort.summary[name]}, "
+                f"but the training cohort with {trained_on[name]}. Prepare both alike."
+            )
+
+
+def digests(part: Part) -> pd.Series:
+    """Return the id behind each recording's fingerprint."""
+    return part.cohort.table("recordings").loc[part.sample.table.index].set_index("digest")[ID]
+
+
+def overlap_of(
+    sample: Sample, source: str, recordings: pd.Series, test: Part
+) -> list[tuple[str, str]]:
+    """Pair the training and test ids that are one person."""
+    sources = {source, source_of(test.cohort)}
+    if sources == {"Temple, numbered", "Temple, lettered"}:
+        raise InputError(
+            f"{test.name} and the training cohort are Temple releases that share patients under "
+            "different ids, so they cannot be kept apart. Use releases of the same generation."
+        )
+    copies = recordings.to_frame("ours").join(digests(test).rename("theirs"), how="inner")
+    return shared_people(sample, source, test, list(copies.itertuples(index=False, name=None)))
+
+
+def separate(training: Part, test: Part, drop: str | None) -> None:
+    """Narrow a test cohort to its own test set, and refuse or remove the people in both."""
+    held = own_test_set(test.sample)
+    if held is not None:
+        test.sample.drop(
+            pd.Series(~held, test.sample.table.index), "not in the cohort's own test set"
+        )
+    pairs = overlap_of(training.sample, source_of(training.cohort), digests(training), test)
+    if not drop or not pairs:
+        refuse_shared(test, pairs, "Remove them with --drop-shared training or --drop-shared test.")
+        return
+    side = int(drop == "test")
+    (losing, other), ids = (training, test)[:: 1 - 2 * side], {pair[side] for pair in pairs}
+    losing.sample.drop(losing.sample.table[ID].isin(ids), f"also in {other.name}")
+    losing.sample.notes.append(
+        f"Removed from {losing.name}, as also in {other.name}: {counted(len(ids), 'person')}."
+    )
+    if len(set(losing.sample.labels)) < 2:
+        raise InputError(f"--drop-shared {drop} leaves fewer than two classes in {losing.name}.")

@@ -1,0 +1,148 @@
+"""Opening EEG files: EDF and BDF through edfio, the other formats through MNE."""
+
+import re
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import edfio
+import numpy as np
+
+from neurotrait.core.errors import InputError, shorten
+
+SUFFIXES = (".edf", ".bdf", ".vhdr", ".set", ".fif")
+_BESIDE = {".vhdr": (".eeg", ".dat", ".vmrk"), ".set": (".fdt",)}
+_BREAK = re.compile(r"boundary|new segment|bad_acq_skip|edge", re.IGNORECASE)
+
+
+class Signal(NamedTuple):
+    label: str
+    rate: float
+    unit: str
+    read: Callable[[float, float], np.ndarray]
+    """Return the samples between two times in the stored data."""
+
+
+class Stretch(NamedTuple):
+    """Data without a gap: its onset in the recording, and its start and stop in the stored data."""
+
+    onset: float
+    start: float
+    stop: float
+
+
+class Recording(NamedTuple):
+    signals: list[Signal]
+    stretches: list[Stretch]
+
+
+def open_recording(path: Path) -> Recording:
+    """Read the header; where the format allows, samples stay on disk."""
+    return _open_edf(path) if path.suffix.lower() in (".edf", ".bdf") else _open_with_mne(path)
+
+
+def files_of(path: Path) -> list[Path]:
+    others = (path.with_suffix(suffix) for suffix in _BESIDE.get(path.suffix.lower(), ()))
+    return [path, *filter(Path.exists, others)]
+
+
+def patient(path: Path) -> dict[str, str | None]:
+    """Return the sex and age in an EDF or BDF header. Names and birth dates are never kept."""
+    field = ""
+    if path.suffix.lower() in (".edf", ".bdf") and path.is_file():
+        with path.open("rb") as file:
+            field = file.read(88)[8:].decode("latin-1")
+    sex, age = re.match(r"\S+ ([FM]) ", field), re.search(r"Age:(\d+(?:\.\d+)?)", field)
+    return {
+        "sex": {"F": "female", "M": "male"}[sex[1]] if sex else None,
+        "age": age[1] if age and float(age[1]) < 150 else None,  # Temple hides some ages as 999
+    }
+
+
+def _open_edf(path: Path) -> Recording:
+    read: Any = edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            edf = read(path, header_encoding="latin-1")
+            if edf.signals and not edf.data_record_duration > 0:
+                raise ValueError("its records last no time")
+        except (ValueError, ArithmeticError, IndexError, UnboundLocalError) as error:
+            kind = path.suffix[1:].upper()
+            raise InputError(f"damaged, or not an {kind} file ({shorten(str(error))})") from None
+    for warning in caught:
+        # A recorder that is still running writes -1, which the format allows.
+        if counts := re.search(r"indicates (\d+) data rec.*contains (\d+)", str(warning.message)):
+            raise InputError(
+                f"damaged: its header promises {counts[1]} records, but it holds {counts[2]}"
+            )
+    signals = [
+        Signal(own.label, own.sampling_frequency, own.physical_dimension, partial(_calibrated, own))
+        for own in edf.signals
+    ]
+    return Recording(signals, _edf_stretches(edf))
+
+
+def _calibrated(signal: Any, first: float, last: float) -> np.ndarray:
+    try:
+        span = (signal.physical_max - signal.physical_min) * (
+            signal.digital_max - signal.digital_min
+        )
+    except ValueError:
+        span = 0
+    if not 0 < abs(span) < np.inf:  # edfio would return raw counts
+        raise InputError(f"damaged: the header gives {signal.label} no range of values")
+    return signal.get_data_slice(first, last)
+
+
+def _edf_stretches(edf: Any) -> list[Stretch]:
+    duration, count = edf.data_record_duration, edf.num_data_records
+    if edf.reserved[3:5] != "+D" or not count:
+        return [Stretch(0.0, 0.0, count * duration)]
+    try:
+        # edfio tells whether there are gaps, but has no public way to say where.
+        records = edf._timekeeping_signal.digital.reshape(count, -1)
+        onsets = np.array([float(record.tobytes().split(b"\x14")[0]) for record in records])
+    except (StopIteration, ValueError):
+        raise InputError(
+            "damaged: it may have gaps (EDF+D), but its records give no time"
+        ) from None
+    gaps = np.flatnonzero(np.abs(np.diff(onsets) - duration) > 0.002) + 1
+    return [
+        Stretch(onsets[first] - onsets[0], first * duration, last * duration)
+        for first, last in zip([0, *gaps], [*gaps, count], strict=True)
+    ]
+
+
+def _open_with_mne(path: Path) -> Recording:
+    import mne
+
+    def guarded(action: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        try:
+            return action(*arguments, **options, verbose="error")
+        except Exception as error:  # MNE's readers raise many kinds, by format and by fault
+            raise InputError(f"damaged, or not such a file ({shorten(str(error))})") from None
+
+    raw = guarded(mne.io.read_raw, path)
+    rate, cache = raw.info["sfreq"], {}
+
+    def read(index: int, first: float, last: float) -> np.ndarray:
+        # These formats interleave channels, so one pass serves them all.
+        if (first, last) not in cache:
+            cache.clear()
+            cache[first, last] = guarded(
+                raw.get_data, start=round(first * rate), stop=round(last * rate)
+            )
+        return cache[first, last][index]
+
+    signals = [Signal(name, rate, "V", partial(read, i)) for i, name in enumerate(raw.ch_names)]
+    stretches, start = [], 0.0
+    for note in raw.annotations:
+        if _BREAK.search(note["description"]):
+            onset = note["onset"] - raw.first_time
+            stretches.append(Stretch(start, start, onset))
+            # A skip is stored as zeros. EEGLAB's duration is that of data already cut out.
+            start = max(start, onset + note["duration"] * ("skip" in note["description"].lower()))
+    return Recording(signals, [*stretches, Stretch(start, start, raw.n_times / rate)])

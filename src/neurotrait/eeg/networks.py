@@ -1,0 +1,83 @@
+"""The networks by name, and one way to get a window's logits from any of them."""
+
+import importlib
+import inspect
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from neurotrait.core.errors import InputError, listing, shorten
+from neurotrait.eeg.shallow import ShallowNet
+
+CROP_SAMPLES = 600
+TITLES = {"shallow": "ShallowNet", "eegnet": "EEGNet", "deep4": "Deep4Net", "tcn": "TCN"}
+# EEGNet's own momentum of 0.01 leaves batch norm far behind for hundreds of steps.
+_BRAINDECODE: dict[str, tuple[str, dict[str, Any]]] = {
+    "eegnet": ("EEGNet", {"batch_norm_momentum": 0.1}),
+    "deep4": ("Deep4Net", {}),
+    "tcn": ("BDTCN", {}),
+}
+
+
+def network_name(given: str) -> str:
+    """Return a built-in network's key, or `module:Class` once it is known to load."""
+    for key, title in TITLES.items():
+        if given.casefold() in (key, title.casefold(), title.casefold().removesuffix("net")):
+            return key
+    _own_class(given)
+    return given
+
+
+def build(name: str, n_chans: int, dropout: float) -> nn.Module:
+    options: dict[str, Any] = {"n_chans": n_chans, "n_outputs": 2, "n_times": CROP_SAMPLES}
+    if name == "shallow":
+        return ShallowNet(**options, drop_prob=dropout)
+    if name in _BRAINDECODE:
+        title, extra = _BRAINDECODE[name]
+        return getattr(braindecode("models"), title)(**options, **extra, drop_prob=dropout)
+    own = _own_class(name)
+    if "drop_prob" in inspect.signature(own).parameters:
+        options["drop_prob"] = dropout
+    try:
+        return own(**options)
+    except TypeError as error:
+        raise InputError(
+            f"--model {name} must take n_chans, n_outputs and n_times ({error})."
+        ) from None
+
+
+def logits_of(model: nn.Module, name: str, x: Tensor) -> Tensor:
+    """Return (batch, 2): the network's outputs averaged along the window."""
+    if isinstance(model, ShallowNet):
+        return model.cropped(x)
+    if name in _BRAINDECODE:  # these slide along longer input by themselves
+        return model(x).reshape(len(x), 2, -1).mean(2)
+    crops = x.unfold(2, CROP_SAMPLES, CROP_SAMPLES).transpose(1, 2).flatten(0, 1)
+    output = model(crops)
+    if output.shape[:2] != (len(crops), 2):
+        raise InputError(f"--model {name} must return (batch, 2), but gave {tuple(output.shape)}.")
+    return output.reshape(len(x), len(crops) // len(x), 2, -1).mean((1, 3))
+
+
+def braindecode(part: str) -> Any:
+    """Import part of braindecode, which takes seconds and warns about models that we do not use."""
+    with warnings.catch_warnings(action="ignore"):
+        return importlib.import_module(f"braindecode.{part}")
+
+
+def _own_class(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    if not (module and attribute):
+        raise InputError(f"--model {shorten(name)}: give {listing(TITLES)} or module:Class.")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise InputError(f"--model {name} cannot be loaded: {error}.") from None
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise InputError(f"--model {name} is not a torch.nn.Module.")
+    return found

@@ -1,0 +1,150 @@
+"""Searching networks and their settings with Optuna, on validation people only."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+import pandas as pd
+
+from neurotrait.core.device import choose_device, one_thread
+from neurotrait.core.errors import check_range
+from neurotrait.core.folder import Draft
+from neurotrait.core.participants import ID
+from neurotrait.core.stored import Study
+from neurotrait.core.tasks import Result, Task, run_tasks
+from neurotrait.core.transfer import Part
+from neurotrait.eeg import design
+from neurotrait.eeg.training import Diverged, Split, Training, seconds, train
+from neurotrait.eeg.windows import Windows
+from neurotrait.reporting import add_report
+from neurotrait.stats.splits import hold_out
+from neurotrait.studies import write_shared, write_study
+
+KIND = "EEG search study"
+_TEST_SHARE = 0.2
+# Trials are proposed in rounds of a fixed size, so that the number of workers changes none.
+_ROUND = 4
+_TUNED = ("model", "learning_rate", "weight_decay", "dropout", "augment")
+
+
+def run_search(
+    training: Part,
+    out: Path,
+    *,
+    models: Sequence[str],
+    start: Training,
+    trials: int,
+    train_size: int | None,
+    seed: int,
+    jobs: int | None,
+    device: str | None,
+    overwrite: bool,
+) -> Study:
+    """`start` is the paper's recipe, which each model tries first."""
+    check_range("--trials", trials, len(models), 10_000)
+    device, workers = choose_device(device, jobs)
+    cohort, sample = training
+    held = design.own_test_set(sample)
+    options = {"models": models, "trials": trials, "epochs": start.epochs, "seed": seed}
+    options |= {"batch_size": start.batch_size, "train_size": train_size}
+    with write_study(out, KIND, [training], options, overwrite) as draft:
+        if overwrite or not draft.finished:
+            windows = Windows.of(training, cohort.summary["channels"])
+            cases = replace(sample, table=sample.table.iloc[windows.first_rows])
+            rng = np.random.default_rng([seed, 1])
+            test = (
+                hold_out(cases.labels, cases.units, _TEST_SHARE, rng)
+                if held is None
+                else held[windows.first_rows]
+            )
+            (fit,) = design.plan_fits(cases, test, 1, train_size, seed)
+            work = partial(_try, windows, cases.labels, fit.split, device)
+            table = _search(
+                draft, work, models, start, trials, seed, workers, seconds(windows, start)
+            )
+
+            draft.table("trials", table)
+            by_model = table.groupby("model", sort=False)["balanced_accuracy"]
+            spread = by_model.agg(balanced_accuracy="mean", sd="std", best="max", trials="count")
+            draft.table("models", spread.reset_index())
+            roles = {"split": np.where(test, "eval", "train"), "validation": fit.split.validation}
+            draft.table("split", pd.DataFrame({ID: cases.table[ID], **roles}).drop_duplicates())
+            best = table.sort_values(
+                ["balanced_accuracy", "loss"], ascending=[False, True]
+            ).to_dict("records")[0]
+            summary = {
+                "balanced_accuracy": best["balanced_accuracy"],
+                "best": {name: best[name] for name in _TUNED},
+                "n_validation": cases.table[ID][fit.split.validation].nunique(),
+                "n_untouched": cases.table[ID][test].nunique(),
+                "own_test_set": held is not None,
+            }
+            write_shared(draft, [training], summary, [])
+            add_report(draft)
+            draft.publish(device=device)
+    return Study.open(out)
+
+
+def _search(
+    draft: Draft,
+    work: Any,
+    models: Sequence[str],
+    start: Training,
+    trials: int,
+    seed: int,
+    workers: int,
+    cost: float,
+) -> pd.DataFrame:
+    """The sampler is seeded and finished trials are stored, so a stopped search replays to its place."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
+    for model in models:
+        study.enqueue_trial({name: getattr(start, name) for name in _TUNED} | {"model": model})
+    rows = []
+    for first in range(0, trials, _ROUND):
+        asked = [study.ask() for _ in range(min(_ROUND, trials - first))]
+        proposals = [replace(start, **_suggest(trial, models)) for trial in asked]
+        tasks = [
+            Task(
+                draft.key(trial.number, asdict(own)), partial(work, own, seed + trial.number), cost
+            )
+            for trial, own in zip(asked, proposals, strict=True)
+        ]
+        run_tasks(
+            tasks,
+            draft.parts,
+            jobs=workers,
+            title=f"Trials {first + 1}-{first + len(asked)} of {trials}",
+        )
+        for trial, task in zip(asked, tasks, strict=True):
+            record = draft.parts.record(task.key)
+            study.tell(trial, record["balanced_accuracy"])
+            scores = {name: record[name] for name in ("balanced_accuracy", "loss", "best_epoch")}
+            rows.append({"trial": trial.number + 1, **trial.params, **scores})
+    return pd.DataFrame(rows)
+
+
+def _suggest(trial: optuna.Trial, models: Sequence[str]) -> dict[str, Any]:
+    return {
+        "model": trial.suggest_categorical("model", models),
+        "learning_rate": trial.suggest_float("learning_rate", 1e-4, 1e-2, log=True),
+        "weight_decay": trial.suggest_categorical("weight_decay", [0.0, 1e-4, 1e-3, 1e-2, 1e-1]),
+        "dropout": round(trial.suggest_float("dropout", 0.0, 0.75, step=0.125), 3),
+        "augment": trial.suggest_categorical("augment", [False, True]),
+    }
+
+
+def _try(
+    windows: Windows, labels: np.ndarray, split: Split, device: str, settings: Training, seed: int
+) -> Result:
+    try:
+        with one_thread():
+            _, curves, epoch = train(windows, labels, split, settings, seed, device)
+    except Diverged:
+        return Result({"balanced_accuracy": 0.5, "loss": None, "best_epoch": None})
+    _, loss, accuracy = curves[epoch - 1]
+    return Result({"balanced_accuracy": accuracy, "loss": loss, "best_epoch": epoch})
