@@ -29,8 +29,9 @@ def main():
             [np.corrcoef(a, b)[0, 1] for a, b in zip(*(run() for run in runs), strict=True)]
         )
         print(
-            f"{channels} channels, {minutes} min, {share:.0%} artefacts, cutoff {cutoff}: neurotrait "
-            f"{ours:.2f} s, mne-denoise {theirs:.2f} s, {theirs / ours:.1f}x, r = {alike:.4f}"
+            f"{channels} channels, {minutes} min, {share:.0%} artefacts, cutoff {cutoff}: "
+            f"neurotrait {ours:.2f} s, mne-denoise {theirs:.2f} s, "
+            f"{theirs / ours:.1f}x, r = {alike:.4f}"
         )
 
 

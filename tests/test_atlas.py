@@ -139,3 +139,17 @@ def test_labels_are_identifiers_and_names_stay_unique(tmp_path):
 def test_images_that_are_not_atlases(tmp_path, labels, message):
     with pytest.raises(InputError, match=message):
         load(save(tmp_path / "a.nii", labels))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"","Region","ROI_ID"\n"1","Left amygdala",3\n"2","Area 4",1\n',
+        "1 Area 4\n3 Left amygdala\n",
+        "My atlas\n\nindex\tname\n3\tLeft amygdala\n1\tArea 4\n",
+    ],
+)
+def test_name_tables_as_people_write_them(tmp_path, content):
+    (tmp_path / "names.txt").write_text(content)
+    table = load(save(tmp_path / "a.nii", [[[1, 3]]]), names=[tmp_path / "names.txt"]).table
+    assert table[["parcel", "name"]].to_numpy().tolist() == [[1, "Area 4"], [3, "Left amygdala"]]

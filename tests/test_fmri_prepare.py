@@ -73,6 +73,14 @@ WRITERS = {
         lambda p, v: named(v).rename(index=str).to_csv(p, sep=" ", index_label=False, quoting=2),
     ),
     "trailing separator": (".csv", lambda p, v: np.savetxt(p, v, delimiter=",", newline=",\n")),
+    "labels in any order": (
+        ".csv",
+        lambda p, v: pd.DataFrame(v, columns=np.roll(range(1001, 1025), 5)).to_csv(p, index=False),
+    ),
+    "id and time columns": (
+        ".csv",
+        lambda p, v: pd.concat({"a": named(v)}, names=["subject", "time"]).to_csv(p),
+    ),
     "title": (".csv", with_title),
     "transposed": (".txt", lambda p, v: np.savetxt(p, v.T)),
 }
@@ -208,3 +216,38 @@ def test_real_series_show_which_way_time_runs(data, site, count):
     series = [np.loadtxt(file) for file in files]
     assert connectome.time_axis(series) == 0
     assert connectome.time_axis([s.T for s in series]) == 1
+
+
+def test_a_corrected_cohort_is_another_input(tmp_path):
+    square = people(4, 24, 24)
+    prints = {
+        prepare(tmp_path, square, time_axis=axis, overwrite=True).manifest["fingerprint"]
+        for axis in ("rows", "columns")
+    }
+    assert len(prints) == 2
+
+
+def test_each_run_gets_its_own_confounds(tmp_path):
+    (tmp_path / "raw").mkdir()
+    expected = []
+    for name, series in zip(["sub-0_rest", "sub-0_rest_2"], people(2), strict=True):
+        design = np.column_stack([np.ones(60), series[::-1, 0]])
+        np.save(tmp_path / f"raw/{name}.npy", series + 5 * design[:, 1:])
+        table = pd.DataFrame({"csf": design[:, 1], "other": 0}).to_csv(
+            sep="\t", decimal=",", index=False
+        )
+        (tmp_path / f"raw/{name}_confounds.tsv").write_text(f"# a comment\n{table}")
+        expected.append(fisher(series - design @ np.linalg.lstsq(design, series)[0]))
+    (tmp_path / "p.csv").write_text("participant_id\nsub-0\n")
+    cohort = fmri.prepare(
+        tmp_path / "raw", participants=tmp_path / "p.csv", out=tmp_path / "c", confounds="csf"
+    )
+    np.testing.assert_allclose(stored(cohort)[0], np.mean(expected, 0), atol=1e-5)
+
+
+def test_one_id_in_two_group_folders_is_refused(tmp_path):
+    for group in ("patients", "controls"):
+        (tmp_path / "raw" / group).mkdir(parents=True)
+        np.save(tmp_path / "raw" / group / "sub-0.npy", people()[0])
+    with pytest.raises(InputError, match="both have the id sub-0"):
+        prepare(tmp_path, people(1))

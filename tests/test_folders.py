@@ -168,3 +168,52 @@ def test_demo_finds_what_it_planted(cli, tmp_path):
     assert f"Found: parcels {planted}." in out
     assert "is detectable from the EEG" in out
     assert len(list(tmp_path.glob("*-study/report.html"))) == out.count("Report: ") == 2
+
+
+def test_an_edited_cohort_table_joins_by_id(tmp_path, simulate_series):
+    raw, table = simulate_series(tmp_path)
+    cohort = fmri.prepare(raw, participants=table, out=tmp_path / "cohort")
+    expected = fmri.study(cohort, out=tmp_path / "a", where="family!=f0", **QUICK).parcels
+    own = cohort.path / "participants.tsv"
+    edited = cohort.participants[2:].sort_values("age")
+    edited.to_csv(own, sep="\t", index=False)
+    assert fmri.study(cohort, out=tmp_path / "b", **QUICK).parcels.equals(expected)
+    with pytest.raises(InputError, match="part of an fMRI cohort"):
+        neurotrait.match(cohort, target="group", on="age", out=own, overwrite=True)
+    cohort.parcels[::-1].to_csv(cohort.path / "parcels.tsv", sep="\t", index=False)
+    with pytest.raises(InputError, match="parcels.tsv was edited"):
+        fmri.study(cohort, out=tmp_path / "c", **QUICK)
+
+
+def test_a_plan_overwrites_only_changed_steps_and_never_a_users_file(
+    fmri_cohort, tmp_path, monkeypatch
+):
+    plan, out = tmp_path / "plan.toml", tmp_path / "out"
+    text = f"""
+        [[step]]
+        name = "s"
+        command = "fmri study"
+        cohort = '{fmri_cohort.path}'
+        target = "group"
+        permutations = 0
+        C = 1
+        gamma = "scale"
+        [[step]]
+        name = "m"
+        command = "match"
+        table = '{fmri_cohort.path}'
+        target = "group"
+        on = "age"
+    """
+    plan.write_text(text)
+    neurotrait.run(plan, out=out, jobs=1)
+    monkeypatch.setattr(models, "cross_validate", None)
+    plan.write_text(text + 'exact = "site"')
+    with pytest.raises(InputError, match="Step m.*--overwrite"):
+        neurotrait.run(plan, out=out, jobs=1)
+    neurotrait.run(plan, out=out, jobs=1, overwrite=True)
+    (out / "mine.tsv").write_text("mine")
+    plan.write_text(text.replace('"m"', '"mine"'))
+    with pytest.raises(InputError, match="did not write"):
+        neurotrait.run(plan, out=out, jobs=1, overwrite=True)
+    assert (out / "mine.tsv").read_text() == "mine"

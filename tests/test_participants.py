@@ -74,7 +74,18 @@ def test_bad_tables(tmp_path, content, message):
 
 
 @pytest.mark.parametrize(
-    "name", ["ds000001", "ds000221", "ds000228", "ds000244", "ds001547", "ds002330", "ds004602"]
+    "name",
+    [
+        "ds000001",
+        "ds000221",
+        "ds000228",
+        "ds000244",
+        "ds001547",
+        "ds002330",
+        "ds002345",
+        "ds003346",
+        "ds004602",
+    ],
 )
 def test_real_tables_give_their_counts(data, name):
     folder = data / "imaging/participants"
@@ -83,7 +94,7 @@ def test_real_tables_give_their_counts(data, name):
         read_participants(folder / name / "participants.tsv"), target=expected["sex_column"]
     )
     assert sample.describe()["classes"] == {"female": expected["female"], "male": expected["male"]}
-    assert len(sample.excluded) == expected["other"]
+    assert len(sample.excluded) == expected["other"] + expected["missing"]
 
 
 def test_formulas_stay_text_and_come_back(tmp_path):

@@ -244,6 +244,8 @@ def test_xcpd_trees(real, tmp_path, listing, task):
     assert (len(expected), len(cohort.excluded)) == (2, 0)
     np.testing.assert_allclose(cohort.array("connectomes")[:, 0], np.mean(expected, 0), atol=1e-6)
     assert float(cohort.participants["mean_fd"][0]) == pytest.approx(0.1 + 4 / 49)
+    cohort = prepare(tmp_path, ["01"], task=task, atlas="4S156Parcels", drop_volumes=2)
+    assert cohort.table("files")["n_volumes"].tolist() == [44, 44]
 
 
 def test_a_real_pconn_and_a_relmat(real, tmp_path):
@@ -290,3 +292,19 @@ def test_an_atlas_names_the_parcels_of_time_series(tmp_path, atlas):
     )
     assert cohort.parcels["parcel"].tolist() == [9, 2, 5]
     np.testing.assert_allclose(cohort.array("connectomes")[:, 0], fisher(series[5:]), atol=1e-6)
+
+
+def test_a_header_orders_the_columns_or_contradicts_the_atlas(data, tmp_path):
+    (tmp_path / "raw").mkdir()
+    series = rng_of(0).standard_normal((60, 100))
+    for networks in (17, 7):
+        path = (
+            data / f"imaging/atlases/schaefer/Schaefer2018_100Parcels_{networks}Networks_order.txt"
+        )
+        table = pd.DataFrame(series, columns=pd.read_csv(path, sep="\t", header=None)[1])
+        table.iloc[:, ::-1].to_csv(tmp_path / "raw/a.csv", index=False)
+        if networks == 17:
+            with pytest.raises(InputError, match="parcels that the atlas lacks"):
+                prepare(tmp_path, ["a"], atlas="schaefer100")
+    stored = prepare(tmp_path, ["a"], atlas="schaefer100").array("connectomes")
+    np.testing.assert_allclose(stored[:, 0], fisher(series), atol=1e-6)

@@ -171,3 +171,40 @@ def test_one_cohort_split_by_site_but_not_through_families(fmri_cohort, tmp_path
     assert study.summary["n_participants"] == study.summary["tests"][0]["n_participants"] == 20
     with pytest.raises(InputError, match="id, group or data"):
         fmri.study(fmri_cohort, out=tmp_path / "b", groups="family", **options)
+
+
+@pytest.mark.parametrize(
+    ("second", "new_ids", "count"), [(slice(-70, None), False, 38), (slice(4, 70), True, 30)]
+)
+def test_the_same_people_are_known_by_their_connectomes(data, tmp_path, second, new_ids, count):
+    """A second scan under the same serial numbers, or nearly the same scan under other ids."""
+    files = sorted((data / "fmri/abide/original/rois_cc200").iterdir())[2:]
+    cohorts = []
+    for name, volumes in (("a", slice(70)), ("b", second)):
+        (tmp_path / f"{name}-raw").mkdir()
+        ids = [f"sub-{row + 100 * (new_ids and name == 'b')}" for row in range(len(files))]
+        for id_, file in zip(ids, files, strict=True):
+            np.save(tmp_path / f"{name}-raw/{id_}.npy", np.loadtxt(file)[volumes])
+        table = pd.DataFrame({"participant_id": ids, "group": np.resize(["x", "y"], len(ids))})
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        cohorts.append(
+            fmri.prepare(
+                tmp_path / f"{name}-raw",
+                participants=tmp_path / f"{name}.csv",
+                out=tmp_path / name,
+                max_dead=1,
+            )
+        )
+    with pytest.raises(InputError, match=r"has \d+ people whose") as caught:
+        fmri.study(cohorts[0], out=tmp_path / "s", test=cohorts[1:], **QUICK)
+    assert int(str(caught.value).split()[2]) >= count
+
+
+def test_a_follow_up_and_named_families_are_the_same_people(make, tmp_path):
+    a = make("a", 0, edit=lambda table, _: table.assign(family="Hofmann" + table["family"] + "x"))
+    first = a.participants
+    older = make("older", 1, edit=lambda table, _: table.assign(age=first["age"].astype(int) + 3))
+    kin = make("kin", 2, edit=lambda table, _: table.assign(family=first["family"]))
+    for test in (older, kin):
+        with pytest.raises(InputError, match="30 people"):
+            fmri.study(a, out=tmp_path / "s", test=[test], groups="family", **QUICK)

@@ -150,12 +150,12 @@ def run(
     device
         cpu or cuda; by default a CUDA GPU if there is one.
     overwrite
-        Redo the steps, and replace what a different plan wrote.
+        Replace the output of steps that have changed.
     """
     from neurotrait.plans import run_plan
 
-    shared = {"jobs": jobs, "device": device, "overwrite": overwrite}
-    return run_plan(Path(plan), Path(out), STEPS, shared)
+    shared = {"jobs": jobs, "device": device}
+    return run_plan(Path(plan), Path(out), STEPS, shared, overwrite)
 
 
 def report(study: PathLike) -> Path:

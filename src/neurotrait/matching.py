@@ -79,6 +79,8 @@ def match_people(
     ends = np.cumsum(sizes) / 2 if most else np.round(np.cumsum(sizes) * len(pairs))
     parts = rng.permutation(1 + np.searchsorted(ends, np.arange(len(pairs)), side="right"))
     parts[parts > len(sizes)] = 0
+    if len(set(parts) - {0}) < len(sizes):
+        raise InputError(f"--split {split} leaves a sample empty: there are {len(pairs)} pairs.")
     rows = order[pairs[parts > 0]].ravel()
     matched = sample.table.iloc[rows]
     matched = matched.drop(

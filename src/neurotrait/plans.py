@@ -4,6 +4,7 @@ import re
 import sys
 import tomllib
 from collections.abc import Callable, Mapping
+from functools import partial
 from inspect import BoundArguments, signature
 from itertools import product
 from pathlib import Path
@@ -11,10 +12,10 @@ from typing import Any, NamedTuple
 
 from cyclopts import App, CycloptsError
 
-from neurotrait.core.errors import InputError, listing
+from neurotrait.core.errors import InputError, Occupied, listing
 from neurotrait.core.folder import write_folder
 from neurotrait.core.options import PARAMETER, several
-from neurotrait.core.stored import Cohort, Study
+from neurotrait.core.stored import PLAN, Cohort, Study
 from neurotrait.core.tables import read_text
 from neurotrait.reporting import write_overview
 
@@ -30,17 +31,20 @@ class Step(NamedTuple):
 
 
 def run_plan(
-    path: Path, out: Path, commands: Mapping[str, Command], shared: dict[str, Any]
+    path: Path, out: Path, commands: Mapping[str, Command], shared: dict[str, Any], overwrite: bool
 ) -> dict[str, Any]:
     steps = read_plan(path, out, commands, shared)
     results = {}
-    with write_folder(
-        out, "overview of a plan", {}, fingerprint=None, overwrite=shared["overwrite"]
-    ) as draft:
+    with write_folder(out, PLAN, {}, fingerprint=None, overwrite=overwrite) as draft:
+        outs = (Path(step.arguments.arguments.get("out", "")) for step in steps)
+        tables = [own.name for own in outs if own.suffix == ".tsv"]
+        owned = draft.claim(tables)
         for number, (name, command, arguments) in enumerate(steps, 1):
             print(f"Step {number} of {len(steps)}: {name}", file=sys.stderr)
             try:
-                results[name] = command(*arguments.args, **arguments.kwargs)
+                results[name] = _run_step(
+                    partial(command, *arguments.args, **arguments.kwargs), overwrite
+                )
             except InputError as error:
                 raise InputError(f"Step {name}: {error}") from None
         folders = {
@@ -49,8 +53,18 @@ def run_plan(
             if isinstance(own, Cohort | Study) and own.path == out / name
         }
         write_overview(draft.file("report.html"), path.name, folders)
-        draft.publish()
+        draft.publish(keep_files=[name for name in owned if name.endswith(".tsv")])
     return results | {"report.html": out / "report.html"}
+
+
+def _run_step(call: Command, overwrite: bool) -> Any:
+    """Overwrite only a step that changed: the others may have taken hours."""
+    try:
+        return call()
+    except Occupied:
+        if not overwrite:
+            raise
+        return call(overwrite=True)
 
 
 def read_plan(
@@ -74,7 +88,7 @@ def read_plan(
         try:
             for options in _expand(dict(entry)):
                 steps.append(_step(options, out, known, commands, shared))
-        except (InputError, CycloptsError, TypeError) as error:
+        except (ValueError, CycloptsError, TypeError) as error:
             raise InputError(f"{path}, step {number}: {error}") from None
     return steps
 
@@ -82,7 +96,9 @@ def read_plan(
 def _expand(entry: dict[str, Any]) -> list[dict[str, Any]]:
     """Repeat a step for every combination in its `each` table."""
     each = entry.pop("each", {})
-    combinations = product(*map(several, dict(each).values()))
+    if not isinstance(each, dict):
+        raise InputError('write each = { name = ["a", "b"] }.')
+    combinations = product(*map(several, each.values()))
     return [
         _filled(entry, dict(zip(each, values, strict=True)), keep=True) for values in combinations
     ]
@@ -123,9 +139,7 @@ def _step(
         )
     options = {key.replace("-", "_"): value for key, value in _filled(options, known).items()}
     parameters = signature(command).parameters
-    options = {
-        k: v for k, v in shared.items() if k in parameters and v not in (None, False)
-    } | options
+    options = {k: v for k, v in shared.items() if k in parameters and v is not None} | options
     if "out" in parameters:
         writes_folder = command.__name__ in ("prepare", "study", "search")
         options["out"] = known[name] = out / (name if writes_folder else f"{name}.tsv")

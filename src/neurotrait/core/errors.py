@@ -7,6 +7,10 @@ class InputError(ValueError):
     """A fault in the user's files or options. The message names the cause and the fix."""
 
 
+class Occupied(InputError):
+    """The output exists, and `--overwrite` would replace it."""
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Join the first few items, and count the rest."""
     names = [shorten(str(item)) for item in items]

@@ -3,7 +3,7 @@
 import json
 import platform
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -13,8 +13,17 @@ import filelock
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from neurotrait.core.errors import InputError, listing
-from neurotrait.core.stored import FORMAT_VERSION, MANIFEST, PARTS, Study, read_manifest
+from neurotrait.core.errors import InputError, Occupied, listing
+from neurotrait.core.stored import (
+    FORMAT_VERSION,
+    MANIFEST,
+    PARTS,
+    PLAN,
+    SEALED,
+    Study,
+    read_manifest,
+    seal,
+)
 from neurotrait.core.tables import write_tsv
 from neurotrait.core.tasks import Parts, atomic, digest, write_json
 
@@ -48,18 +57,25 @@ class Draft:
     def table(self, name: str, table: pd.DataFrame) -> None:
         write_tsv(table, self.file(f"{name}.tsv"))
 
-    def publish(self, *, keep_files: Iterable[str] = (), **facts: Any) -> None:
-        """Move the staged files in, and remove our earlier ones other than `keep_files`."""
-        staged = (file for file in self.staging.rglob("*") if file.is_file())
-        names = sorted(file.relative_to(self.staging).as_posix() for file in staged)
+    def claim(self, names: Sequence[str]) -> set[str]:
+        """Record that these files are about to be ours, and return all that are."""
         owned = set(self._before["files"])
         if foreign := [n for n in names if n not in owned and (self.path / n).exists()]:
             raise InputError(
                 f"{self.path} holds {listing(foreign)}, which neurotrait did not write and will "
                 "not replace. Move that away, or choose another --out."
             )
-        manifest = {**self.manifest, **facts}
-        write_json({**manifest, "files": sorted(owned.union(names))}, self.path / MANIFEST)
+        self._before = {**self.manifest, "files": sorted(owned.union(names))}
+        write_json(self._before, self.path / MANIFEST)
+        return owned.union(names)
+
+    def publish(self, *, keep_files: Iterable[str] = (), **facts: Any) -> None:
+        """Move the staged files in, and remove our earlier ones other than `keep_files`."""
+        staged = (file for file in self.staging.rglob("*") if file.is_file())
+        names = sorted(file.relative_to(self.staging).as_posix() for file in staged)
+        seals = {name: seal(self.staging / name) for name in SEALED if name in names}
+        self.manifest |= {**facts, "seals": self.manifest.get("seals", {}) | seals}
+        manifest, owned = self.manifest, self.claim(names)
         for name in names:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self.staging / name).replace(self.path / name)
@@ -145,13 +161,20 @@ def write_table(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
     """Write a table of its own. Finding the same table there is no clash."""
     if path.is_dir():
         raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'table.tsv'}.")
+    if path.suffix.lower() in (".xlsx", ".xls"):
+        raise InputError(f"--out {path}: tables are written as text. End the name in .tsv or .csv.")
+    for folder in filter(lambda parent: (parent / MANIFEST).exists(), path.resolve().parents):
+        owner = read_manifest(folder)
+        if (
+            owner["kind"] != PLAN
+            and path.resolve().relative_to(folder).as_posix() in owner["files"]
+        ):
+            raise InputError(f"--out {path} is part of an {owner['kind']}. Name a new file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         write_tsv(table, draft, "," if path.suffix.lower() == ".csv" else "\t")
         if path.exists() and not overwrite and path.read_bytes() != draft.read_bytes():
-            raise InputError(
-                f"{path} exists and differs. Choose another --out, or give --overwrite."
-            )
+            raise Occupied(f"{path} exists and differs. Choose another --out, or give --overwrite.")
 
 
 def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:
@@ -170,7 +193,7 @@ def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str
     if before["kind"] != manifest["kind"]:
         raise InputError(f"{path} holds an {before['kind']}. Choose another --out.")
     if (changes := _differences(before, manifest)) and not overwrite:
-        raise InputError(
+        raise Occupied(
             f"{path} was written by a different command ({listing(changes, 3)}). "
             "Choose another --out, or give --overwrite."
         )

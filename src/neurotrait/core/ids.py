@@ -33,6 +33,11 @@ def plain_id(text: str) -> str:
     return re.sub(r"^sub(?:[-_]|(?=\d))", "", text.strip().casefold())
 
 
+def bare_id(text: str) -> str:
+    """Drop leading zeros too."""
+    return unpadded(plain_id(text))
+
+
 def match_ids(names: Sequence[str], ids: Sequence[str]) -> Matches:
     """Match the ids of a second table to `ids`."""
     return _match(names, [[_Span(plain_id(name), 0, 0, 0)] for name in names], ids)
@@ -43,10 +48,14 @@ def match_files(files: Sequence[PurePath], ids: Sequence[str]) -> Matches:
     return _match([str(file) for file in files], [list(_spans(file)) for file in files], ids)
 
 
+def stem_of(name: str) -> str:
+    return _ENDING.sub("", name)
+
+
 def apparent_id(file: PurePath) -> str:
     """Name a file's person when the table cannot."""
     found = re.search(r"sub-[^\W_]+", str(file))
-    return found[0] if found else _ENDING.sub("", file.name)
+    return found[0] if found else stem_of(file.name)
 
 
 def unpadded(text: str) -> str:
@@ -54,7 +63,7 @@ def unpadded(text: str) -> str:
 
 
 def _spans(file: PurePath) -> Iterator[_Span]:
-    parts = [*file.parent.parts, _ENDING.sub("", file.name)]
+    parts = [*file.parent.parts, stem_of(file.name)]
     labelled = any(_SUBJECT.search(part) for part in parts)
     for index, part in enumerate(parts):
         words = list(_WORD.finditer(part))

@@ -1,6 +1,7 @@
 """What every `prepare` does: pair files with people, read them as tasks, and account for losses."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +16,8 @@ from neurotrait.core.ids import apparent_id, match_files
 from neurotrait.core.participants import ID, join_tables
 from neurotrait.core.stored import MANIFEST
 from neurotrait.core.tasks import Result, Task, digest, run_tasks, write_json
+
+_REPEAT = re.compile(r"run|ses|rest|visit|scan|day|^s\d{3}_\d{4}", re.IGNORECASE)
 
 
 class Reading(NamedTuple):
@@ -60,6 +63,7 @@ class Intake:
                 "person's id."
             )
         pairs = list(zip(paths, ids, strict=True))
+        _check_namesakes(pairs)
         excluded = [
             (apparent_id(path), f"{path}: no row in the participants table")
             for path, id_ in pairs
@@ -148,13 +152,26 @@ class Intake:
         data = [(id_, self.records[name]["digest"]) for name, id_ in self.files.items()]
         fingerprint = digest(table.to_csv(), data, summary)
         draft.spare_parts = list(self.keys.values())
-        draft.publish(fingerprint=fingerprint)
+        draft.publish(fingerprint=fingerprint, ids=list(table[ID]))
 
     def note_repeats(self, treatment: str) -> None:
         if several := [names for names in self.by_person().values() if len(names) > 1]:
             self.notes.append(
                 f"Several files were found for {counted(len(several), 'person')} (such as "
                 f"{listing(several[0], 3)}); {treatment}."
+            )
+
+
+def _check_namesakes(pairs: Sequence[tuple[PurePosixPath, str | None]]) -> None:
+    """Refuse `patients/01.csv` beside `controls/01.csv`: one id, but hardly one person."""
+    first: dict[tuple[str, str], PurePosixPath] = {}
+    for path, id_ in pairs:
+        other = first.setdefault((id_, path.name), path) if id_ else path
+        differing = set(path.parts) ^ set(other.parts)
+        if any(not _REPEAT.search(part) for part in differing):
+            raise InputError(
+                f"{other} and {path} both have the id {id_}. If they are one person's runs, say so "
+                "in the folders' names (run-1, run-2); if not, give each person an id of their own."
             )
 
 

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import json
 import re
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -52,7 +53,7 @@ def read_participants(path: Path, id_column: str | None = None) -> pd.DataFrame:
         raise InputError(f"{path}, row {ids.isna().idxmax()}: no id. Fill it in or delete the row.")
     for name in table:
         if name.casefold() in SEX_COLUMNS:
-            table[name] = _spell_sex(table[name])
+            table[name] = _spell_sex(table[name], _levels(path, name))
     return _one_row_each(path, table)
 
 
@@ -65,9 +66,12 @@ def join_tables(paths: Sequence[Path], id_column: str | None, notes: list[str]) 
 
 
 def add_columns(
-    table: pd.DataFrame, other: pd.DataFrame, path: Path, notes: list[str]
+    table: pd.DataFrame, other: pd.DataFrame, path: Path, notes: list[str], used: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Join by id the columns that only `other` has. Also return its ids as `table` has them."""
+    """Join by id the columns that only `other` has. Also return its ids as `table` has them.
+
+    The tables must agree on the `used` columns.
+    """
     ids, joins = match_ids(list(other[ID]), list(table[ID].unique()))
     if not any(ids):
         raise InputError(
@@ -85,6 +89,11 @@ def add_columns(
             continue
         ours, theirs = (value_keys(c.rename(name)) for c in (table[have[name.casefold()]], cells))
         if len(differ := table[ID][ours.notna() & theirs.notna() & (ours != theirs)].unique()):
+            if name.casefold() in map(str.casefold, used):
+                raise InputError(
+                    f"{path} and the cohort differ in {name} for {listing(differ)}. "
+                    "Correct one, or rename the column in that table."
+                )
             notes.append(f"{path.name} gives another {name} for {listing(differ)}; it is ignored.")
     return table, matched
 
@@ -184,8 +193,32 @@ def _frame(path: Path, rows: list[Row], start: int) -> pd.DataFrame:
     return table.loc[:, table.notna().any().to_numpy() | [bool(name) for name in header]]
 
 
-def _spell_sex(column: pd.Series) -> pd.Series:
-    known = column.str.casefold().str.strip(" .,;").map(_SEXES)
+def _levels(path: Path, column: str) -> dict[str, str]:
+    """Return the sexes that a BIDS sidecar gives for a column's codes."""
+    try:
+        levels = json.loads(path.with_suffix(".json").read_bytes())[column]["Levels"]
+        words = {
+            code: str(text["Description"] if isinstance(text, dict) else text)
+            for code, text in levels.items()
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    return {
+        value_key(code, ""): _SEXES[word.casefold()]
+        for code, word in words.items()
+        if word.casefold() in _SEXES
+    }
+
+
+def _spell_sex(column: pd.Series, levels: dict[str, str]) -> pd.Series:
+    spellings = _SEXES | levels
+
+    def spell(cell: str) -> str | None:
+        # Some tables repeat the value for each scan: `F,F`.
+        parts = {value_key(part, "") for part in cell.strip(" .,;").split(",")} - MISSING
+        return spellings.get(parts.pop()) if len(parts) == 1 else None
+
+    known = column.map(spell, na_action="ignore")
     # Beside an unknown word and no F, M need not mean male (Spanish: H, M).
     if known.nunique() < 2 and known.count() < column.count():
         return column

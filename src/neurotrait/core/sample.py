@@ -13,6 +13,7 @@ import pandas as pd
 from neurotrait.core.errors import InputError, counted, listing, shorten
 from neurotrait.core.participants import (
     ID,
+    SEX_COLUMNS,
     add_columns,
     find_column,
     read_participants,
@@ -124,7 +125,11 @@ def select_sample(
     """
     sample = Sample(table.copy(), everyone=table)
     if participants is not None:
-        _keep_listed(sample, participants)
+        _keep_listed(
+            sample,
+            participants,
+            [target, *map(condition_column, where), *adjust, groups or "", blocks or ""],
+        )
     everyone = sample.table
     for condition in where:
         _keep_where(sample, condition, everyone)
@@ -141,6 +146,11 @@ def select_sample(
         _settle_classes(sample, positive)
     else:
         _adopt_classes(sample, like)
+    if sample.target.casefold() in SEX_COLUMNS and sample.positive[0].isdigit():
+        sample.notes.append(
+            f"{sample.target} is given as the codes {sample.positive} and {sample.negative}, which "
+            "nothing explains. Cohorts that are compared must use them alike."
+        )
     for name, typed in adjusted.items():
         _add_covariate(sample, name, as_category=typed.endswith(_AS_CATEGORY), like=like)
     return sample
@@ -202,8 +212,10 @@ def _adopt_classes(sample: Sample, like: Sample) -> None:
     sample.positive, sample.negative = classes
 
 
-def _keep_listed(sample: Sample, path: Path) -> None:
-    sample.table, matched = add_columns(sample.table, read_participants(path), path, sample.notes)
+def _keep_listed(sample: Sample, path: Path, used: Sequence[str]) -> None:
+    sample.table, matched = add_columns(
+        sample.table, read_participants(path), path, sample.notes, used
+    )
     sample.everyone = sample.table
     absent = matched.index[matched.isna()]
     if len(absent):
@@ -264,7 +276,7 @@ def _settle_classes(sample: Sample, positive: str | None) -> None:
 
 def _add_covariate(sample: Sample, name: str, *, as_category: bool, like: Sample | None) -> None:
     is_number = _pointed(sample.table[name]).str.fullmatch(NUMBER)
-    is_number |= sample.table[name].str.fullmatch(r"\d{1,3}(?:[,. ]\d{3})+(?:[,.]\d+)?")
+    is_number |= sample.table[name].str.fullmatch(r"\d{1,3}(?:[,.'\s\xa0]\d{3})+(?:[,.]\d+)?")
     kind = "number" if is_number.any() and not as_category else "category"
     if kind == "number":
         numbers(sample.table, name)

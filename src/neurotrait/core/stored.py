@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 MANIFEST = "neurotrait.json"
 PARTS = "parts"
+PLAN = "overview of a plan"
+# The rows of these tables follow those of arrays, so an edit to one must not go unseen.
+SEALED = ("participants.tsv", "recordings.tsv", "models/parcels.tsv", "parcels.tsv")
 _TEXT = (
     "participant_id",
     "cohort",
@@ -42,6 +46,10 @@ _TEXT = (
     "table",
     "file_says",
 )
+
+
+def seal(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes().replace(b"\r", b"")).hexdigest()
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -91,6 +99,11 @@ class _Stored:
         """Read `<name>.tsv`."""
         from neurotrait.core.tables import read_tsv
 
+        if self._edited(f"{name}.tsv"):
+            raise InputError(
+                f"{self.path / name}.tsv was edited, so its rows no longer fit the stored data. "
+                "Restore it, or run its command again with --overwrite."
+            )
         text = None if name == "participants" else _TEXT
         return self._read(f"{name}.tsv", lambda file: read_tsv(file, text))
 
@@ -127,6 +140,10 @@ class _Stored:
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def _edited(self, name: str) -> bool:
+        expected = self.manifest.get("seals", {}).get(name)
+        return expected is not None and not self.beside and self._read(name, seal) != expected
+
     def _read(self, name: str, reader: Any) -> Any:
         try:
             return reader(self.file(name))
@@ -139,6 +156,25 @@ class _Stored:
 class Cohort(_Stored):
     """What `prepare` wrote."""
 
+    @property
+    def participants(self) -> pd.DataFrame:
+        """The table, indexed by each row's place in the stored data. If edited, it joins by id."""
+        import pandas as pd
+
+        from neurotrait.core.participants import ID, read_participants
+
+        ids = pd.Index(self.manifest["ids"])
+        if not self._edited("participants.tsv") or ids.has_duplicates:
+            return self.table("participants")
+        table = read_participants(self.path / "participants.tsv")
+        table.index = ids.get_indexer(table[ID])
+        if len(unknown := table[ID][table.index < 0]):
+            raise InputError(
+                f"{self.path / 'participants.tsv'} was edited, and the cohort has no data for "
+                f"{unknown.iloc[0]}. Run prepare again."
+            )
+        return table.sort_index()
+
 
 class Study(_Stored):
     """What `study` wrote."""
@@ -146,3 +182,6 @@ class Study(_Stored):
     @property
     def predictions(self) -> pd.DataFrame:
         return self.table("predictions")
+
+    def _edited(self, name: str) -> bool:
+        return name != "parcels.tsv" and super()._edited(name)  # a study's joins by label

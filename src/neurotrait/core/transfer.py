@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.core.errors import InputError, counted, listing
-from neurotrait.core.ids import plain_id, unpadded
+from neurotrait.core.ids import bare_id, plain_id
 from neurotrait.core.options import PathLike
 from neurotrait.core.participants import ID, SEX_COLUMNS, value_key, value_keys
 from neurotrait.core.sample import Sample, age_of, condition_column, select_sample
@@ -17,6 +17,8 @@ from neurotrait.core.stored import Cohort
 
 # Every cohort may have a `sub-01`; hardly two have the same `0050772` or `aaaaaalr`.
 _SERIAL = re.compile(r"(?:s|p|subj|subject|participant|patient)?[-_ ]?\d{1,4}")
+
+_SERIAL_GROUP = r"[a-z]*[-_ ]?\d{1,3}"
 
 
 class Part(NamedTuple):
@@ -80,7 +82,7 @@ def select_tests(
 
 
 def source_of(cohort: Cohort) -> str:
-    """Name where a cohort's ids come from: a family of corpora, or else its folder of recordings."""
+    """Name where a cohort's ids come from: a family of corpora, or else its input folder."""
     return cohort.summary.get("namespace") or cohort.manifest["options"]["input"]
 
 
@@ -108,14 +110,19 @@ def shared_people(
                 f"as {theirs[ID].iloc[0]}. Their data differ and nothing else links them, so they "
                 "count as other people."
             )
-    if related and training.groups and test.sample.groups:
+    if training.groups and test.sample.groups:
         ours, theirs = (
             own.table[[ID]].assign(group=value_keys(own.table[own.groups])).drop_duplicates()
             for own in (training, test.sample)
         )
-        found.update(
-            ours.merge(theirs, on="group").drop(columns="group").itertuples(index=False, name=None)
-        )
+        both = ours.merge(theirs, on="group")
+        linked = related | ~both["group"].astype("str").str.fullmatch(_SERIAL_GROUP)
+        found.update(both[linked].drop(columns="group").itertuples(index=False, name=None))
+        if len(both) and not linked.any():
+            test.sample.notes.append(
+                f"{test.name} shares values of {training.groups} with the training cohort, such as "
+                f"{both['group'].iloc[0]}. They look like serial numbers, so they count as others."
+            )
     return sorted(found)
 
 
@@ -128,8 +135,7 @@ def refuse_shared(test: Part, shared: Sequence[tuple[str, str]], fix: str) -> No
 
 
 def _by_id(table: pd.DataFrame, *, exact: bool) -> pd.DataFrame:
-    keys = table[ID].map(plain_id)
-    table = table.set_index((keys if exact else keys.map(unpadded)).rename(None))
+    table = table.set_index(table[ID].map(plain_id if exact else bare_id).rename(None))
     return table[~table.index.duplicated()]
 
 
@@ -141,8 +147,11 @@ def _agreement(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[bool | None, b
         cells = table[names[0]] if names else pd.Series(None, table.index, "str")
         return cells.map(lambda v: {"female": 0, "male": 1}.get(value_key(v, "sex")), "ignore")
 
-    verdicts = []
-    for measure, slack in ((sex_of, 0), (age_of, 1)):
-        gaps = (measure(ours).astype(float) - measure(theirs).astype(float)).abs().dropna()
-        verdicts.append(bool((gaps <= slack).mean() >= 0.8) if len(gaps) else None)
-    return verdicts[0], verdicts[1]
+    sexes = (sex_of(ours).astype(float) - sex_of(theirs).astype(float)).dropna()
+    gaps = (age_of(ours) - age_of(theirs)).dropna()
+    if len(gaps) >= 5 and age_of(ours).std() > 3:
+        gaps -= gaps.median()  # at a follow-up, everyone is older by about as much
+    return (
+        bool((sexes == 0).mean() >= 0.8) if len(sexes) else None,
+        bool((gaps.abs() <= 1).mean() >= 0.8) if len(gaps) else None,
+    )

@@ -57,7 +57,8 @@ def run_study(
             or name == sample.target
         ):
             raise InputError(
-                f"--by {name} has {count} values. Name a column of 2 to {_MOST_LEVELS}, other than the target."
+                f"--by {name} has {count} values. Name a column of 2 to {_MOST_LEVELS}, "
+                "other than the target."
             )
     options = {"seeds": seeds, "folds": folds, "seed": seed, "by": by, "train_size": train_size}
     with write_study(out, KIND, [training, *tests], options | asdict(settings), overwrite) as draft:

@@ -66,7 +66,7 @@ def repair(stretches: Sequence[np.ndarray], sfreq: float, cutoff: float) -> Repa
 def _check(stretches: Sequence[np.ndarray], sfreq: float, cutoff: float) -> None:
     if not (sfreq >= _LOWEST_RATE and cutoff > 0):
         raise InputError(
-            f"ASR needs {_LOWEST_RATE} Hz or more and a positive cutoff, not {sfreq} Hz and {cutoff}."
+            f"ASR needs {_LOWEST_RATE} Hz or more and a cutoff above 0, not {sfreq} and {cutoff}."
         )
     for data in stretches:
         if data.ndim != 2 or not 2 <= len(data) <= 512:
@@ -82,7 +82,7 @@ def _check(stretches: Sequence[np.ndarray], sfreq: float, cutoff: float) -> None
 def _check_length(seconds: float, what: str) -> None:
     if seconds < LEAST_CLEAN_SECONDS:
         raise InputError(
-            f"ASR found {seconds:.3g} s of {what} to calibrate on, but needs {LEAST_CLEAN_SECONDS} s."
+            f"ASR found {seconds:.3g} s of {what} to calibrate on; it needs {LEAST_CLEAN_SECONDS}."
         )
 
 
@@ -197,7 +197,7 @@ def _shaping_filter(sfreq: float, order: int = 8) -> tuple[np.ndarray, np.ndarra
 def _process(
     data: np.ndarray, axes: np.ndarray, spreads: np.ndarray, limits: np.ndarray, sfreq: float
 ) -> tuple[np.ndarray, int]:
-    """Repair one stretch, and count the samples changed. `axes` are the clean data's components."""
+    """Repair one stretch, and count the samples changed. `axes` are the clean components."""
     n_channels, n_samples = data.shape
     window = round(max(0.5 * sfreq, 1.5 * n_channels))
     step, rank = window // 2, len(limits)

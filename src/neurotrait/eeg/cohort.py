@@ -85,7 +85,7 @@ def _common_channels(intake: Intake) -> tuple[str, ...]:
 def _store(corpus: Corpus, recipe: Recipe, draft: Draft) -> None:
     intake = corpus.intake
     files = [name for own in intake.by_person().values() for name in own]
-    records, keys = ([table[name] for name in files] for table in (intake.records, intake.keys))
+    records, keys = [intake.records[name] for name in files], [intake.keys[name] for name in files]
     rows, disagreements = describe(corpus, files)
     spectra = np.log10(
         1e-12 + np.array([np.array(draft.parts.array(key, "spectrum")) for key in keys])

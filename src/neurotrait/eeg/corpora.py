@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -117,7 +118,7 @@ def _stated(root: Path, names: Sequence[str], *, folders: bool) -> pd.DataFrame:
     for name in names:
         # The user may have named a folder inside the corpus, so those above it count too.
         parents = [part.casefold() for part in (root / name).parent.parts[:-8:-1]]
-        pairs = [{a, b} for a, b in zip(parents, parents[1:], strict=False)] if folders else []
+        pairs = list(map(set, pairwise(parents))) if folders else []
         pair = next((p for p in pairs if all(p & set(own) for own in _FOLDERS.values())), set())
         labels = {column: min(pair & set(own), default=None) for column, own in _FOLDERS.items()}
         rows.append(formats.patient(root / name) | labels)

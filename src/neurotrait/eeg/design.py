@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.core.errors import InputError, counted, listing
+from neurotrait.core.ids import bare_id
 from neurotrait.core.participants import ID
 from neurotrait.core.sample import Sample
 from neurotrait.core.transfer import Part, refuse_shared, shared_people, source_of
 from neurotrait.eeg.training import Split
+from neurotrait.stats.identity import same_person
 from neurotrait.stats.splits import draw_folds, hold_out
 
 VALIDATION_SHARE = 0.15
@@ -94,28 +96,46 @@ def check_alike(trained_on: dict[str, object], test: Part) -> None:
     for name in ("asr_cutoff", "window", "rate"):
         if trained_on[name] != test.cohort.summary[name]:
             raise InputError(
-                f"{test.name} was prepared with {name.replace('_', '-')} {test.cohort.summary[name]}, "
-                f"but the training cohort with {trained_on[name]}. Prepare both alike."
+                f"{test.name} was prepared with {name.replace('_', '-')} "
+                f"{test.cohort.summary[name]}, but the training cohort with {trained_on[name]}. Prepare both alike."
             )
 
 
-def digests(part: Part) -> pd.Series:
-    """Return the id behind each recording's fingerprint."""
-    return part.cohort.table("recordings").loc[part.sample.table.index].set_index("digest")[ID]
+def signatures(part: Part) -> pd.DataFrame:
+    """Return each recording's id, fingerprint and log spectrum, by which a person can be known."""
+    rows = part.sample.table.index
+    spectra = pd.DataFrame(part.cohort.array("log_spectra")[rows, 2:90], rows).add_prefix("bin_")
+    return part.cohort.table("recordings").loc[rows, [ID, "digest"]].join(spectra.round(3))
 
 
 def overlap_of(
-    sample: Sample, source: str, recordings: pd.Series, test: Part
+    sample: Sample, source: str, ours: pd.DataFrame, test: Part
 ) -> list[tuple[str, str]]:
-    """Pair the training and test ids that are one person."""
-    sources = {source, source_of(test.cohort)}
-    if sources == {"Temple, numbered", "Temple, lettered"}:
+    """Pair the training and test ids that are one person. `ours` holds training signatures."""
+    if {source, source_of(test.cohort)} == {"Temple, numbered", "Temple, lettered"}:
         raise InputError(
             f"{test.name} and the training cohort are Temple releases that share patients under "
             "different ids, so they cannot be kept apart. Use releases of the same generation."
         )
-    copies = recordings.to_frame("ours").join(digests(test).rename("theirs"), how="inner")
-    return shared_people(sample, source, test, list(copies.itertuples(index=False, name=None)))
+    theirs = signatures(test)
+    pairs = list(
+        ours.merge(theirs, on="digest")[[f"{ID}_x", f"{ID}_y"]].itertuples(index=False, name=None)
+    )
+    if source != source_of(test.cohort):
+        a, b = (own.groupby(ID).first().filter(like="bin_") for own in (ours, theirs))
+        a, b = (
+            a[a.index.map(bare_id).isin(b.index.map(bare_id))],
+            b[b.index.map(bare_id).isin(a.index.map(bare_id))],
+        )
+        found = same_person(
+            a.to_numpy(float),
+            a.index.map(bare_id),
+            b.to_numpy(float),
+            b.index.map(bare_id),
+            rich=False,
+        )
+        pairs += [(a.index[i], b.index[j]) for i, j in found]
+    return shared_people(sample, source, test, pairs)
 
 
 def separate(training: Part, test: Part, drop: str | None) -> None:
@@ -125,7 +145,7 @@ def separate(training: Part, test: Part, drop: str | None) -> None:
         test.sample.drop(
             pd.Series(~held, test.sample.table.index), "not in the cohort's own test set"
         )
-    pairs = overlap_of(training.sample, source_of(training.cohort), digests(training), test)
+    pairs = overlap_of(training.sample, source_of(training.cohort), signatures(training), test)
     if not drop or not pairs:
         refuse_shared(test, pairs, "Remove them with --drop-shared training or --drop-shared test.")
         return

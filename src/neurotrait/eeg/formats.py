@@ -126,7 +126,8 @@ def _open_with_mne(path: Path) -> Recording:
             raise InputError(f"damaged, or not such a file ({shorten(str(error))})") from None
 
     raw = guarded(mne.io.read_raw, path)
-    rate, cache = raw.info["sfreq"], {}
+    rate = raw.info["sfreq"]
+    cache: dict[tuple[float, float], np.ndarray] = {}
 
     def read(index: int, first: float, last: float) -> np.ndarray:
         # These formats interleave channels, so one pass serves them all.

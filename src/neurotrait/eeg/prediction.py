@@ -9,7 +9,6 @@ from safetensors.torch import load_file
 
 from neurotrait.core.device import choose_device
 from neurotrait.core.errors import InputError, listing
-from neurotrait.core.participants import ID
 from neurotrait.core.sample import Sample
 from neurotrait.core.stored import Study
 from neurotrait.core.transfer import Part, refuse_shared
@@ -30,7 +29,7 @@ def predict_people(study: Study, new: Part, device: str | None) -> pd.DataFrame:
             f"{new.name} lacks {listing(absent)}, which the study uses. Train on a cohort that was "
             "prepared with --channels 19."
         )
-    recordings = study.table("models/recordings").set_index("digest")[ID]
+    recordings = study.table("models/recordings")
     shared = overlap_of(Sample.of_study(study), summary["source"], recordings, new)
     refuse_shared(new, shared, "Leave them out with --where.")
 

@@ -11,7 +11,7 @@ from neurotrait.core.participants import ID, value_keys
 from neurotrait.core.sample import Sample
 from neurotrait.core.transfer import Part
 from neurotrait.eeg.clean import BANDS
-from neurotrait.eeg.design import VALIDATION_SHARE, Fit, digests
+from neurotrait.eeg.design import VALIDATION_SHARE, Fit, signatures
 from neurotrait.eeg.networks import TITLES
 from neurotrait.eeg.training import CURVES, Split
 from neurotrait.stats.scores import balanced_accuracy, interval, standard_error
@@ -34,7 +34,7 @@ def write_results(
 
     ours = cases[0].sample
     _write_training(draft, ours, fits, stored)
-    draft.table("models/recordings", digests(parts[0]).reset_index())
+    draft.table("models/recordings", signatures(parts[0]))
     seeds = sorted({fit.seed for fit in fits})
     cross_validated, n = len(fits) > len(seeds), len(ours.table)
     scores, folds = np.full((2, len(seeds), n), np.nan)

@@ -62,7 +62,7 @@ class Network:
             return self._pooled(self._log_odds, windows, cases)
 
     def gradients(self, windows: Windows, cases: np.ndarray) -> np.ndarray:
-        """Return (cases, channels, bands): how the log-odds grow with the amplitude of a frequency."""
+        """Return (cases, channels, bands): the log-odds' slope in a frequency's amplitude."""
         hertz = torch.fft.rfftfreq(windows.length, 1 / RATE, device=self.device)[:, None]
         lows = hertz.new_tensor([low for low, _ in BANDS.values()])
         bands = functional.one_hot((hertz >= lows - 1e-4).sum(1) - 1, len(lows)).float()
@@ -98,7 +98,7 @@ class Network:
     def fit(
         self, windows: Windows, labels: np.ndarray, split: Split, seed: int
     ) -> tuple[np.ndarray, int]:
-        """Keep the epoch that does best on validation. Return epochs by `CURVES`, and that epoch."""
+        """Keep the best epoch on validation. Return epochs by `CURVES`, and that epoch."""
         module, settings = self.module, self.settings
         chosen = windows.select(split.train)
         targets = torch.from_numpy(labels[windows.cases[windows.recordings]]).long()

@@ -99,7 +99,7 @@ def _search(
     workers: int,
     cost: float,
 ) -> pd.DataFrame:
-    """The sampler is seeded and finished trials are stored, so a stopped search replays to its place."""
+    """The sampler is seeded and trials are stored, so a stopped search replays to its place."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
     for model in models:

@@ -16,6 +16,7 @@ from neurotrait.fmri import images
 SUFFIXES = (".1d", ".csv", ".tsv", ".txt", ".npy", ".mat", ".ptseries.nii", ".pconn.nii")
 MAX_VALUES = 50_000_000
 _CELL = re.compile(rf"{NUMBER}|[+-]?(?:inf|infinity|nan)", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # not a spreadsheet's error, such as #DIV/0!
 _INDEX_NAMES = frozenset({"", "time", "t", "tr", "volume", "frame", "index", "timepoint"})
 
 Names = list[str] | None
@@ -120,19 +121,21 @@ def _read_delimited(path: Path) -> tuple[np.ndarray, Names, Names]:
         # Whatever stands above the first row of numbers is a title, or the header.
         width = len(split(lines[len(lines) // 2]))
         start = next(i for i, line in enumerate(lines) if _is_data(line, split(line), width))
-        body = [line for line in lines[start:] if not line.startswith("#")]
+        body = [line for line in lines[start:] if not _COMMENT.match(line)]
         n_labels = next(i for i, cell in enumerate(split(body[-1])) if _is_number(cell))
         rows = [split(line)[0] for line in body] if n_labels == 1 else None
         if n_labels:
             body = [separator.join(split(line)[n_labels:]) for line in body]
         values = _numbers(body, separator)
     except (StopIteration, csv.Error):
-        raise InputError("holds no table of numbers") from None
+        raise InputError("holds no table of numbers, or has text after its numbers") from None
     except ValueError as error:
         raise InputError(f"damaged: {shorten(str(error).split(';')[0], 120)}") from None
-    header = [cell.lstrip("# ") for cell in split(lines[start - 1].lstrip("# "))] if start else []
-    fits = values.shape[1] <= len(header) <= width and all(header[1:])
-    return _without_counters(values, rows, header[-values.shape[1] :] if fits else None)
+    above = ([cell.lstrip("# ") for cell in split(line.lstrip("# "))] for line in lines[:start])
+    headers = [row for row in above if values.shape[1] <= len(row) <= width and all(row[1:])]
+    # Of two rows as wide as the data, the one with fewer distinct cells gives units.
+    header = max(reversed(headers), key=lambda row: len(set(row)), default=None)
+    return _without_counters(values, rows, header and header[-values.shape[1] :])
 
 
 def _is_number(cell: str) -> bool:
@@ -142,7 +145,7 @@ def _is_number(cell: str) -> bool:
 def _is_data(line: str, cells: list[str], width: int) -> bool:
     """Whether a line is a row of numbers, perhaps after labels."""
     filled = [cell for cell in cells[min(2, width - 1) :] if cell]
-    return not line.startswith("#") and bool(filled) and all(map(_is_number, filled))
+    return not _COMMENT.match(line) and bool(filled) and all(map(_is_number, filled))
 
 
 def _numbers(lines: list[str], separator: str) -> np.ndarray:
@@ -162,20 +165,21 @@ def _without_counters(
 ) -> tuple[np.ndarray, Names, Names]:
     """Drop a first row or column that only numbers the others, or gives their time."""
     if columns is None and len(values) > 2 and _counts(values[0, 1:], values[1:]):
-        columns = [f"{label:g}" for label in values[0]]
+        columns = [f"{label:.10g}" for label in values[0]]
         columns[0] = columns[0].replace("nan", "")
         values, rows = values[1:], rows and rows[1:]
     named_index = columns is not None and columns[0].casefold() in _INDEX_NAMES
-    if rows is None and (named_index or _counts(values[:, 0], values[:, 1:])):
-        values, columns = values[:, 1:], columns and columns[1:]
+    if named_index or _counts(values[:, 0], values[:, 1:]):
+        first, values, columns = values[:, 0], values[:, 1:], columns and columns[1:]
+        if rows is None and np.isfinite(first).all() and np.ptp(np.diff(first)) > 0.5:
+            rows = [f"{label:.10g}" for label in first]  # uneven, so they label parcels
     return values, rows, columns
 
 
 def _counts(line: np.ndarray, rest: np.ndarray) -> bool:
-    """Whether `line` holds labels (rising whole numbers) or times (even steps), unlike `rest`."""
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(line)
-    if len(line) < 3 or not (steps > 0).all():
+    """Whether `line` holds labels (distinct whole numbers) or even times, unlike `rest`."""
+    if len(line) < 3 or not np.isfinite(line).all() or len(set(line)) < len(line):
         return False
-    even = len(line) > 3 and np.allclose(steps, steps[0], rtol=1e-6)
-    return even or ((line % 1 == 0).all() and bool((np.nan_to_num(rest, posinf=0) % 1).any()))
+    steps = np.diff(line)
+    even = len(line) > 3 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-6)
+    return even or ((line % 1 == 0).all() and np.mean(np.nan_to_num(rest, posinf=0) % 1 > 0) > 0.25)

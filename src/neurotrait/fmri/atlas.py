@@ -167,7 +167,8 @@ def _from_file(path: Path, table: str, ranges: str | None, partial: bool) -> tup
     elif ranges is None and len(absent) > max(1, len(names) // 10):
         fault = f"the atlas has no label {listing(absent)}"
     else:
-        return layer, names
+        # Only a table that chooses among the labels says in which order they come.
+        return layer, names if unnamed else dict(sorted(names.items()))
     raise InputError(f"{table} does not fit {path}: {fault}. Give this atlas's own table.")
 
 

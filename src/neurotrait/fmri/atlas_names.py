@@ -2,12 +2,24 @@
 
 import csv
 import re
+from itertools import takewhile
 from pathlib import Path
 
 from neurotrait.core.errors import InputError, listing
 from neurotrait.core.tables import NUMBER, read_text
 
-_LABEL_COLUMNS = ("label", "index", "id", "roi", "roi number", "roi label", "parcel", "value")
+_LABEL_COLUMNS = (
+    "label",
+    "index",
+    "id",
+    "roi",
+    "roi number",
+    "roi label",
+    "roi_id",
+    "region_id",
+    "parcel",
+    "value",
+)
 _NAME_COLUMNS = ("name", "label", "region", "roi name", "label_name", "abbreviation")
 _WHOLE = re.compile(r"\d{1,9}(?:\.0+)?")
 
@@ -37,6 +49,8 @@ def read_names(path: Path, labels: list[int]) -> dict[int, str]:
     columns = list(zip(*body, strict=False))
     whole = [i for i, column in enumerate(columns) if _is_whole(*column)]
     text = [i for i, column in enumerate(columns) if not re.fullmatch(NUMBER, column[0])]
+    if len(whole) > 1 and header[:1] == [""]:  # R and pandas number the rows
+        whole = [i for i in whole if i]
     if not whole:
         raise InputError(f"{path} has no column of whole-number labels. Add one, named label.")
 
@@ -61,9 +75,19 @@ def _rows(path: Path) -> list[list[str]]:
     separator = next((mark for mark in "\t;,|" if all(mark in line for line in most)), " ")
     try:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in rows]
+        cells = [[cell.strip() for cell in row] for row in rows]
+        return list(map(_join_words, cells)) if separator == " " else cells
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as a table ({error}).") from None
+
+
+def _join_words(row: list[str]) -> list[str]:
+    """Make one name of the words after a label, as in `17 Left Amygdala 255 0 0`."""
+    words = list(takewhile(lambda cell: not _is_whole(cell), row[1:]))
+    if not _is_whole(row[0]) or not words:
+        return row
+    rest = row[1 + len(words) :]
+    return [row[0], " ".join(words + rest)] if len(rest) == 1 else [row[0], " ".join(words), *rest]
 
 
 def _mapping(path: Path, pairs: list[tuple[str, str]]) -> dict[int, str]:
@@ -71,4 +95,6 @@ def _mapping(path: Path, pairs: list[tuple[str, str]]) -> dict[int, str]:
     if len(set(labels)) < len(labels):
         twice = sorted({label for label in labels if labels.count(label) > 1})
         raise InputError(f"{path} has several rows for label {listing(twice)}. Keep one each.")
-    return {label: name for label, (_, name) in zip(labels, pairs, strict=True) if label}
+    return {
+        label: name or str(label) for label, (_, name) in zip(labels, pairs, strict=True) if label
+    }

@@ -109,7 +109,7 @@ def build_cohort(
             )
             parcels = parcellation and parcellation.table
             layout = find_layout(intake, draft.parts, options.values, options.time_axis, parcels)
-            layout.denoise = (sources, denoising)
+            layout.denoise = ({name: sources.run(name) for name in intake.files}, denoising)
         _screen(intake, layout, options.max_dead)
         facts = {
             "pipeline": sources.pipeline,
@@ -179,6 +179,11 @@ def _extract(
         extraction.min_coverage,
     )
     intake.read(reading, draft, settings=settings, bytes_per_second=2e7, jobs=jobs)
+    if dark := [name for name in intake.files if (intake.records[name]["on_brain"] or 1) < 0.95]:
+        intake.notes.append(
+            f"Over 5% of the atlas lies on dark background in {listing(dark, 3)}. Check their "
+            "normalisation; files.tsv gives the share."
+        )
     for origin, text in (
         ("template", "White-matter or CSF signals came from masks of the MNI template in"),
         ("empty", "No white-matter or CSF signal could be removed, as the mask held none, in"),

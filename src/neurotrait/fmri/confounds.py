@@ -30,6 +30,7 @@ _OLD_NAMES = {
 }
 # These are differences between volumes, so their first row is empty.
 _DIFFERENCES = re.compile(r"derivative1|dvars|displacement|rmsd")
+_NO_TABLE = pd.DataFrame()
 _LEAST_FREEDOM = 5
 
 
@@ -53,7 +54,7 @@ class Plan(NamedTuple):
 
 def read_table(run: Run) -> pd.DataFrame:
     """Return the run's confounds under fMRIPrep's present names; empty if it has none."""
-    table = pd.DataFrame()
+    table = _NO_TABLE
     if run.confounds:
         table = _read(run.confounds, header=0).rename(columns=_modern)
         table = table.loc[:, ~table.columns.duplicated()]
@@ -91,11 +92,12 @@ def plan(
     run: Run,
     table: pd.DataFrame,
     settings: Denoising,
-    n_volumes: int,
+    usable: np.ndarray,
     header_tr: float | None = None,
     measured: Mapping[str, np.ndarray] | None = None,
 ) -> Plan:
     """Settle one run's denoising. `measured` holds tissue signals taken from the image."""
+    n_volumes = len(usable)
     if len(table.columns) and len(table) != n_volumes:
         source = run.confounds or run.movement or next(iter(run.tissue.values()))
         raise InputError(f"has {n_volumes} volumes, but {source.name} has {len(table)} rows")
@@ -105,6 +107,7 @@ def plan(
     first = int(keep.argmax())
     displacement, mean_fd = motion(table, settings, first)
     steady = int(keep.sum())
+    keep &= usable
     if settings.censor is not None:
         keep &= ~(displacement > settings.censor)
     if keep.sum() < MIN_VOLUMES:
@@ -142,29 +145,29 @@ def clean_series(
     run: Run, series: np.ndarray | None, settings: Denoising
 ) -> tuple[np.ndarray | None, dict[str, Any]]:
     """Treat parcel series, or for a matrix (None) only measure the motion."""
-    if replace(settings, max_fd=None, tr=None) != Denoising():
-        if series is None:
-            raise InputError("is a matrix, whose volumes cannot be dropped, filtered or denoised")
-        if not np.isfinite(series).any(1).all():
-            raise InputError("has empty volumes, so it cannot be denoised further")
-        keep, denoiser, record = plan(run, read_table(run), settings, len(series))
-        kept = series[keep]
-        return denoiser.residuals(kept - kept[0]) + kept.mean(0), record
-    record = {
-        "mean_fd": motion(read_table(run), settings)[1]
-        if run.files[1:] or settings.max_fd
-        else None
-    }
+    table, denoise = read_table(run), replace(settings, max_fd=None, tr=None) != Denoising()
     if series is None:
-        return None, record
-    keep = np.isfinite(series).any(1)
+        if denoise:
+            raise InputError("is a matrix, whose volumes cannot be dropped, filtered or denoised")
+        return None, {"mean_fd": motion(table, settings)[1]}
+    usable = np.isfinite(series).any(1)
     if run.outliers:
         # XCP-D can interpolate the volumes that it flags, and leaves them out of its own matrices.
         flags = _read(run.outliers, header=0)
-        if len(flags) == len(series):
-            keep &= _columns(flags, list(flags)[:1])[:, 0] == 0
-    counts = {"n_volumes": int(keep.sum()), "n_censored": int((~keep).sum())}
-    return series if keep.all() else series[keep], record | counts
+        steady = _columns(flags, list(flags)[:1])[:, 0] == 0
+        if len(steady) == len(series):
+            usable &= steady
+        elif denoise and steady.sum() == len(series):  # it removed them: put the gaps back
+            spread = np.full((len(steady), series.shape[1]), np.nan)
+            spread[steady], series, usable = series, spread, steady
+    if denoise:
+        keep, denoiser, record = plan(run, table, settings, usable)
+        kept = series[keep]
+        return denoiser.residuals(kept - kept[0]) + kept.mean(0), record
+    record = {"n_volumes": int(usable.sum()), "n_censored": int((~usable).sum())}
+    return series if usable.all() else series[usable], record | {
+        "mean_fd": motion(table, settings)[1]
+    }
 
 
 def _modern(name: str) -> str:
@@ -174,15 +177,22 @@ def _modern(name: str) -> str:
 
 def _read(path: Path, header: int | None) -> pd.DataFrame:
     try:
-        text = read_text(path)
-        first = text.lstrip().partition("\n")[0]
-        separator = next((mark for mark in "\t;," if mark in first and header == 0), r"\s+")
+        lines = [line for line in read_text(path).splitlines() if line.strip()]
+        last = lines[len(lines) // 2] if lines else ""
+        separator = next((mark for mark in "\t;," if mark in last and header == 0), "")
+        # A title or comment above the header has fewer cells.
+        full = (
+            i
+            for i, line in enumerate(lines)
+            if not separator or line.count(separator) >= last.count(separator)
+        )
+        text = "\n".join(lines[next(full, 0) :])
         table = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
+            io.StringIO(text if separator == "," else text.replace(",", ".")),
+            sep=separator or r"\s+",
             header=header,
+            index_col=False,
             na_values=MISSING,
-            decimal="," if separator == ";" else ".",
         )
     except (OSError, ValueError) as error:
         raise InputError(f"{path.name} cannot be read ({shorten(str(error).strip())})") from None

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.core.errors import InputError, listing
+from neurotrait.core.ids import bare_id
 from neurotrait.core.participants import ID
 from neurotrait.core.stored import Study
 from neurotrait.core.transfer import Part
 from neurotrait.fmri import connectome
+from neurotrait.stats.identity import same_person
 
 MAX_DEAD_SHARE = 0.2
 _BLOCK_VALUES = 2**21
@@ -153,14 +155,18 @@ def align(parcels: pd.DataFrame, n_in_cohort: int, test: Part) -> Connections:
 def same_data(
     training: Connections, ids: pd.Series, test: Connections, test_ids: pd.Series
 ) -> list[tuple[str, str]]:
-    """Pair the ids whose connectomes are copies, or nearly so under one id."""
-    sketches = [part.sketch(test.present) for part in (training, test)]
-    everyone, n = [*ids, *test_ids], len(ids)
-    pairs = [(min(rows), row) for rows in connectome.copies(np.vstack(sketches)) for row in rows]
-    if min(map(len, sketches)) >= 10:
-        alike = connectome.lookalikes(np.vstack([own - own.mean(0) for own in sketches]))
-        pairs += [(a, b) for a, b in alike if everyone[a] == everyone[b]]
-    return [(everyone[a], everyone[b]) for a, b in pairs if a < n <= b]
+    """Pair the ids whose connectomes show them to be one person."""
+    ours, theirs = (part.sketch(test.present) for part in (training, test))
+    pairs = same_person(
+        ours,
+        list(map(bare_id, ids)),
+        theirs,
+        list(map(bare_id, test_ids)),
+        rich=ours.shape[1] >= 50,
+    )
+    for rows in connectome.copies(np.vstack([ours, theirs])):
+        pairs += [(rows[0], row - len(ours)) for row in rows if rows[0] < len(ours) <= row]
+    return [(ids.iloc[a], test_ids.iloc[b]) for a, b in pairs]
 
 
 def _same_label_and_name(ours: pd.DataFrame, theirs: pd.DataFrame) -> np.ndarray:

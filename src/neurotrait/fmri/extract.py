@@ -16,7 +16,7 @@ from neurotrait.fmri.tissue import tissue_mask
 
 # Below these shares of the atlas a scan is misplaced, not merely cut short.
 _LEAST_SEEN = 0.5
-_LEAST_ON_BRAIN = 0.75
+_LEAST_ON_BRAIN = 0.85
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ def extract(run: Run, settings: Extraction) -> Result:
     tissues = [n for n in confounds.TISSUES if {"wm-csf", n} & set(wanted) and n not in table]
     read = _read_cifti if images.is_cifti(run.path) else _read_volume
     values, placement, measured, tr = read(run, settings.parcellation, tissues)
-    plan = confounds.plan(run, table, settings.denoising, len(values), tr, measured)
+    on_brain = None if images.is_cifti(run.path) else _share_on_brain(values)
+    plan = confounds.plan(run, table, settings.denoising, np.ones(len(values), bool), tr, measured)
 
     n_parcels = len(placement.share_each)
     series = np.full((plan.keep.sum(), n_parcels), np.nan)
@@ -58,7 +59,13 @@ def extract(run: Run, settings: Extraction) -> Result:
     _check_seen(coverage.mean())
     sources = {name: "masks" if name in run.tissue else "template" for name in measured}
     sources |= {name: "empty" for name, signal in measured.items() if not signal.any()}
-    record = {"shape": series.shape, "labels": [None, None], "matrix": False, "tissue": sources}
+    record = {
+        "shape": series.shape,
+        "labels": [None, None],
+        "matrix": False,
+        "tissue": sources,
+        "on_brain": on_brain,
+    }
     return Result({**record, **plan.record}, {"values": series, "coverage": coverage})
 
 
@@ -100,7 +107,6 @@ def _read_volume(run: Run, parcellation: Parcellation, tissues: Sequence[str]) -
         groups.append(np.flatnonzero(mask & in_brain & (rows == 0)))
     everything = images.read_voxels(run.path, np.concatenate(groups))
     values, *others = np.split(everything, np.cumsum([len(group) for group in groups])[:-1], axis=1)
-    _check_on_brain(values)
     measured = {}
     for name, own in zip(tissues, others, strict=True):
         live = _live(own)
@@ -130,18 +136,21 @@ def _check_seen(share: float) -> None:
         )
 
 
-def _check_on_brain(values: np.ndarray) -> None:
-    """Refuse a scan in which much of the atlas falls on the dark, noisy background."""
+def _share_on_brain(values: np.ndarray) -> float | None:
+    """Return the share of the atlas that is not on dark background, and refuse a low one."""
     sample = values[:, :: max(1, values.shape[1] // 5000)]
     sample = sample[:, _live(sample)]
     if not sample.size:
-        return
+        return None
     level = sample.mean(0)
     bright = np.percentile(level, 90)
-    share = np.mean(level > 0.2 * bright)
+    share = float(np.mean(level > 0.2 * bright))
     # Data whose mean was removed have no brightness to judge by.
-    if bright > 5 * np.median(sample.std(0)) and share < _LEAST_ON_BRAIN:
+    if bright <= 5 * np.median(sample.std(0)):
+        return None
+    if share < _LEAST_ON_BRAIN:
         raise InputError(
             f"is not in the atlas's space: only {share:.0%} of the atlas falls on the brain. "
             "Normalise it, or use an atlas that fits"
         )
+    return share

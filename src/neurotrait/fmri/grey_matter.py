@@ -20,6 +20,7 @@ from neurotrait.fmri.parcellation import Layer, resample
 TOTAL = "grey_matter_volume"
 # CAT12 and SPM put these before the name of a modulated, warped grey-matter map.
 _PREFIX = re.compile(r"^s?\d*m0?wr?[pc]1")
+_OTHER_MAP = re.compile(r"s?(m0?wr?[pc][2-6]|wr?[pc][1-6])")
 _MOST = 20.0
 
 
@@ -31,6 +32,11 @@ def measure_volumes(source: Path, cohort: Cohort, jobs: int, notes: list[str]) -
         if own := [file for file in files if re.match(pattern, file.name)]:
             files = own
             break
+    if other := [file for file in files if _OTHER_MAP.match(file.name)]:
+        raise InputError(
+            f"By its name, {source / other[0]} is unmodulated, or is not grey matter. "
+            "Give maps named mwp1 or mwc1."
+        )
     names = [PurePosixPath(file.with_name(_PREFIX.sub("", file.name)).as_posix()) for file in files]
     people = list(cohort.participants[ID])
     ids, joins = match_files(names, people)
@@ -67,6 +73,8 @@ def read_volumes(
     table = read_participants(path)
     joined = add_columns(people[[ID]], table, path, notes)[0]
     columns = {name.casefold(): name for name in joined}
+    if "0" in columns:
+        raise InputError(f"{path} has a column 0, but labels start at 1. Name columns by label.")
     values = np.full((len(people), len(parcels)), np.nan)
     for index, (label, name) in enumerate(parcels[["parcel", "name"]].to_numpy()):
         if keys := [
@@ -78,6 +86,8 @@ def read_volumes(
         raise InputError(
             f"{path} has no parcel's column. Name them like parcel_{parcels['parcel'].iloc[0]}."
         )
+    if (absent := np.isnan(values).all(0)).any():
+        notes.append(f"{path.name} has no volumes for parcel {listing(parcels['parcel'][absent])}.")
     if (lacking := np.isnan(values).all(1)).any():
         notes.append(f"{path.name} has no volumes for {listing(people[ID][lacking])}.")
     return values

@@ -1,5 +1,6 @@
 """Making a folder of arrays agree: which axis holds the parcels, in which order, as r or z."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from neurotrait.core.intake import Intake
 from neurotrait.core.tasks import Parts
 from neurotrait.fmri import confounds, connectome
 from neurotrait.fmri.atlas import MAX_PARCELS
-from neurotrait.fmri.sources import Sources
+from neurotrait.fmri.sources import Run
 
 
 @dataclass
@@ -25,8 +26,13 @@ class Layout:
     """For files whose shape leaves it open."""
     values: str | None
     names: list[str] | None = None
-    denoise: tuple[Sources, confounds.Denoising] | None = None
+    denoise: tuple[dict[str, Run], confounds.Denoising] | None = None
     """For parcel series, which are denoised only once their orientation is known."""
+
+    @property
+    def named(self) -> bool:
+        """Whether the files' header says more than a number for each parcel."""
+        return _labelled_time_axis([self.names]) is not None
 
     def series(self, name: str) -> np.ndarray | None:
         """Return the usable volumes by parcels, or None for a matrix."""
@@ -36,8 +42,8 @@ class Layout:
             array = self._array(name)
             series = (array if self._parcel_axis(name) else array.T)[:, self._order(name)]
         if self.denoise:
-            sources, settings = self.denoise
-            series, facts = confounds.clean_series(sources.run(name), series, settings)
+            runs, settings = self.denoise
+            series, facts = confounds.clean_series(runs[name], series, settings)
             record |= facts
         return series
 
@@ -115,10 +121,7 @@ def find_layout(
     named = Counter(tuple(labels) for name in intake.files if (labels := layout.labels(name)))
     layout.names = list(named.most_common(1)[0][0]) if named else None
     if atlas is not None and layout.names:
-        # A header that spells the atlas's names or labels decides the order of the columns.
-        for column in ("name", "parcel"):
-            if sorted(own := list(atlas[column].astype(str))) == sorted(layout.names):
-                layout.names = own
+        _follow_atlas(layout, atlas)
     if values is None:
         for name in sorted(set(intake.files).difference(series)):
             if connectome.matrix_values(parts.array(intake.keys[name], "values")) is None:
@@ -127,6 +130,26 @@ def find_layout(
                     "its range do not settle it. Give --values r or --values z."
                 )
     return layout
+
+
+def _follow_atlas(layout: Layout, atlas: pd.DataFrame) -> None:
+    """A header that spells the atlas's names or labels orders the columns; another is refused."""
+    header = layout.names or []
+    names, labels = (list(atlas[column].astype(str)) for column in ("name", "parcel"))
+    for own in (names, labels):
+        if sorted(own) == sorted(header):
+            layout.names = own
+            return
+    numbers = [re.sub(r"\D", "", name).lstrip("0") or "0" for name in header]
+    counters = (list(map(str, range(first, first + len(header)))) for first in (0, 1))
+    if layout.named and names == labels:
+        return  # the atlas has no names to contradict
+    if layout.named or numbers not in (labels, *counters):
+        other = [name for name in header if name not in names]
+        raise InputError(
+            f"The files name parcels that the atlas lacks ({listing(other, 3)}); it has "
+            f"{listing(names, 3)}. Give the atlas, and the names, that they were made with."
+        )
 
 
 def _infer(intake: Intake, parts: Parts, shapes: dict[str, tuple[int, ...]]) -> tuple[int, int]:

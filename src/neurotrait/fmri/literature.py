@@ -145,6 +145,8 @@ def _experiments(path: Path) -> list[tuple[str, np.ndarray]]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         line = line.strip(' \t"')
         if reference := re.fullmatch(r"//\s*Reference\s*=\s*(\w+)", line, re.IGNORECASE):
+            if space not in (None, reference[1].upper()):
+                raise InputError(f"{path}, line {number}: a second Reference. Use one in a file.")
             space = reference[1].upper()
         elif line.startswith("//"):
             heading, foci = ("" if foci else heading) + " ".join(line.split()), None

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from neurotrait.core import bids
 from neurotrait.core.bids import Entities
 from neurotrait.core.errors import InputError, listing
+from neurotrait.core.ids import stem_of
 from neurotrait.fmri import arrays, images
 from neurotrait.fmri.named_atlases import FSL, GRAYORDINATES
 
@@ -24,6 +25,7 @@ _HCP = re.compile(
 _XCPD = ("_timeseries.tsv", ".ptseries.nii", "_relmat.tsv", "_conmat.tsv", ".pconn.nii")
 _SOURCE_KEYS = ("sub", "ses", "task", "acq", "ce", "rec", "dir", "run")
 _CONFOUNDS = re.compile(r".*(confounds|regressors).*\.(tsv|csv)", re.IGNORECASE)
+_ROLE = re.compile(r"[a-z_-]*", re.IGNORECASE)
 _NATIVE = "t1w|t2w|anat|func|native|individual|scanner|orig|none"
 _STANDARD = re.compile(r"MNI.*|fsLR", re.IGNORECASE)
 
@@ -56,6 +58,9 @@ class Sources:
     files: dict[str, Entities]
     folders: dict[PurePosixPath, list[str]]
     """The names in each folder."""
+    scans: Sequence[str]
+    """Every scan, chosen or not."""
+    _scans: dict[tuple[object, ...], list[str]] = field(default_factory=dict)
     _found: dict[object, list[str]] = field(default_factory=dict)
 
     @property
@@ -67,18 +72,23 @@ class Sources:
         path, own = PurePosixPath(name), self.files[name]
         if found := _HCP.fullmatch(path.name):
             return self._hcp_run(path, found[1])
-        stem = path.name.partition(".")[0]
+        stem = stem_of(path.name)
 
         def beside(pattern: str | re.Pattern[str], *keys: str) -> Path | None:
-            """Find this scan's file of a kind: by BIDS entities, or by starting with its name."""
-            shared = (*_SOURCE_KEYS, *keys)
+            """Find this scan's file of a kind: by BIDS entities, or else by the longest name."""
+            shared, found = (*_SOURCE_KEYS, *keys), []
             for other in self._matching(path.parent, pattern):
-                ours = other.startswith(f"sub-{own.get('sub')}_") and all(
-                    bids.entities(PurePosixPath(other)).get(key) == own.get(key) for key in shared
-                )
-                if ours or other.startswith(f"{stem}_"):
-                    return self.root / path.parent / other
-            return None
+                if self.pipeline in ("fMRIPrep", "XCP-D"):
+                    fits = other.startswith(f"sub-{own['sub']}_") and all(
+                        bids.entities(PurePosixPath(other)).get(key) == own.get(key)
+                        for key in shared
+                    )
+                else:
+                    fits = self._owner(path.parent, other) == stem
+                found += [other] * fits
+            if len(found) > 1 and self.pipeline not in ("fMRIPrep", "XCP-D"):
+                raise InputError(f"{self.root / path} could go with {listing(found)}. Keep one.")
+            return self.root / path.parent / found[-1] if found else None
 
         xcpd = self.pipeline == "XCP-D"
         return Run(
@@ -96,6 +106,24 @@ class Sources:
             names = self.folders[folder]
             self._found[folder, pattern] = list(filter(re.compile(pattern).fullmatch, names))
         return self._found[folder, pattern]
+
+    def _owner(self, folder: PurePosixPath, name: str) -> str | None:
+        """Return the scan whose name shares the most leading words with `name`, if one does."""
+        if not self._scans:
+            for path in map(PurePosixPath, self.scans):
+                words = stem_of(path.name).split("_")
+                for count in range(len(words) + 1):
+                    self._scans.setdefault((path.parent, *words[:count]), []).append(
+                        "_".join(words)
+                    )
+        words = stem_of(name).split("_")
+        for count in range(len(words), -1, -1):
+            if stems := self._scans.get((folder, *words[:count])):
+                start, rest = "_".join(words[:count]), "_".join(words[count:])
+                if not _ROLE.fullmatch(rest):  # the rest names a run or person that is not here
+                    return None
+                return start if start in stems else stems[0] if len(set(stems)) == 1 else None
+        return None
 
     def _existing(self, path: PurePosixPath) -> Path | None:
         return self.root / path if (self.root / path).exists() else None
@@ -146,6 +174,7 @@ def find_sources(
         raise InputError(f"{root} holds output of {' and '.join(present)}. Name the folder of one.")
     pipeline, files = (present[0], pipelines[present[0]]) if present else _plain(root, names)
 
+    scans = list(files)
     if not any("space" in own for own in files.values()):
         wanted = {key: value for key, value in wanted.items() if key != "space"}
     files = bids.narrow(files, wanted, notes)
@@ -161,7 +190,7 @@ def find_sources(
         files = _one_file_per_run(files)
     elif pipeline == "HCP" and "MSMAll" in bids.values_of(files, "desc"):
         files = {name: own for name, own in files.items() if own.get("desc") == "MSMAll"}
-    return Sources(root, pipeline, files, folders)
+    return Sources(root, pipeline, files, folders, scans)
 
 
 def _hcp_entities(found: re.Match[str]) -> Entities:

@@ -9,13 +9,14 @@ from neurotrait.core.errors import counted, listing
 from neurotrait.core.folder import Draft
 from neurotrait.core.intake import Intake
 from neurotrait.core.participants import ID
+from neurotrait.core.tasks import digest
 from neurotrait.fmri import connectome, quality
 from neurotrait.fmri.atlas import write_layer
 from neurotrait.fmri.layout import Layout
 from neurotrait.fmri.parcellation import Parcellation
 from neurotrait.reporting import add_report
 
-_RUN_FACTS = ["mean_fd", "n_volumes", "n_dropped", "n_censored", "degrees_of_freedom"]
+_RUN_FACTS = ["mean_fd", "n_volumes", "n_dropped", "n_censored", "degrees_of_freedom", "on_brain"]
 
 
 def store(
@@ -29,7 +30,9 @@ def store(
     people, labels = intake.by_person(), np.arange(1, layout.n_parcels + 1)
     parcels = pd.DataFrame({"parcel": labels, "name": layout.names or labels.astype(str)})
     if parcellation:
-        parcels = parcellation.table.copy()
+        header, parcels = parcels["name"], parcellation.table.copy()
+        if layout.named and (parcels["name"] == parcels["parcel"].astype(str)).all():
+            parcels["name"] = header
         names = dict(zip(parcels["parcel"], parcels["name"], strict=True))
         write_layer(parcellation.merged(), names, draft.staging)
         facts |= {"atlases": list(parcels["atlas"].unique()), "credits": parcellation.credits}
@@ -77,6 +80,7 @@ def store(
         )
     shown = measured if facts["pipeline"] != "arrays" else measured[["mean_fd"]]
     table = intake.rows(list(people), shown.dropna(axis=1, how="all").reset_index(drop=True))
+    facts["digest"] = digest(parcels.to_csv(), persons.to_numpy(float))
     intake.publish(draft, table, {"n_parcels": len(parcels), **facts}, add_report)
 
 

@@ -15,7 +15,8 @@ TEMPLATE = "eeg_cohort.html"
 def answer(cohort: Cohort) -> tuple[str, str]:
     summary, flagged = cohort.summary, int(cohort.table("recordings")["outlier"].count())
     return (
-        f"EEG from {len(summary['channels'])} electrodes is ready for {counted(summary['n_participants'], 'person')}.",
+        f"EEG from {len(summary['channels'])} electrodes is ready for "
+        f"{counted(summary['n_participants'], 'person')}.",
         f"Kept: {counted(summary['n_recordings'], 'recording')}, {flagged:,} of them worth a look. "
         f"Left out: {summary['n_excluded']:,} (people or files).",
     )

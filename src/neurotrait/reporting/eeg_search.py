@@ -21,11 +21,12 @@ def answer(study: Study) -> tuple[str, str]:
     options = [f"--model {best['model']}", *options, *["--augment"] * best["augment"]]
     if not summary["own_test_set"]:
         options.append("--participants <this folder>/split.tsv")
+    trials = counted(study.manifest["options"]["trials"], "trial")
+    seen, unseen = (counted(summary[key], "person") for key in ("n_validation", "n_untouched"))
     return (
-        f"Of {counted(study.manifest['options']['trials'], 'trial')}, one with {best['model']} did best.",
-        f"Its balanced accuracy of {summary['balanced_accuracy']:.1%} on "
-        f"{counted(summary['n_validation'], 'person')} set aside for validation is optimistic, as it "
-        f"was chosen for it. To score it on the {counted(summary['n_untouched'], 'person')} whom the "
+        f"Of {trials}, one with {best['model']} did best.",
+        f"Its balanced accuracy of {summary['balanced_accuracy']:.1%} on {seen} set aside for "
+        f"validation is optimistic, as it was chosen for it. To score it on the {unseen} whom the "
         f"search never saw, run eeg study with: {' '.join(options)}",
     )
 

@@ -56,7 +56,7 @@ def eeg_signals(
 def eeg_with_artefacts(
     n_channels: int, seconds: int, rate: int, share: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return mixed reddish noise with large bursts in `share` of its seconds, and the noise alone."""
+    """Return reddish noise with large bursts in `share` of its seconds, and the noise alone."""
     sources = signal.lfilter([1], [1, -0.8], rng.standard_normal((n_channels, seconds * rate)))
     clean = (rng.standard_normal((n_channels, n_channels)) * 0.9 ** np.arange(n_channels)) @ sources
     data, size = clean.copy(), clean.std()
