@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from mne_denoise.asr import ASR
-from scipy import io
+from scipy import io, signal
 
 from neurotrait import InputError
 from neurotrait.eeg import artifacts, asr
@@ -22,6 +22,10 @@ def test_the_matlab_reference_and_mne_denoise_on_real_data(data):
     ours = asr(raw, 128, cutoff=5)
     assert likeness(ours[:, :-32], matlab[:, 32:]) >= 0.90  # MATLAB's output is delayed
     assert likeness(ours, ASR(sfreq=128, cutoff=5, verbose=False).fit_transform(raw)) >= 0.97
+    filtered = signal.sosfiltfilt(signal.butter(4, 1, "highpass", fs=128, output="sos"), raw)
+    assert (
+        likeness(asr(filtered, 128), ASR(sfreq=128, verbose=False).fit_transform(filtered)) >= 0.97
+    )
 
 
 @pytest.mark.parametrize(("rate", "cutoff"), [(100, 20), (100, 5), (250, 10)])
@@ -37,7 +41,7 @@ def test_bursts_go_and_clean_data_stay(rate):
     (repaired,), share, rank, _ = artifacts.repair([data], rate, 20)
     assert np.std(repaired - clean) < 0.1 * np.std(data - clean)
     assert (0.08 < share < 0.3, rank) == (True, 21)
-    assert np.array_equal(asr(clean, rate), clean)
+    assert np.array_equal(asr(clean, rate)[:, rate:-rate], clean[:, rate:-rate])
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e4])

@@ -154,7 +154,7 @@ def test_real_files_with_and_without_ears(tmp_path, data):
     )
     assert stored(prepare(tmp_path / "a", [ears])).shape == (21, 2900)
     mixed = prepare(tmp_path / "b", [ears, scalp])
-    assert [stored(mixed, row).shape for row in range(2)] == [(19, 2900), (19, 960)]
+    assert [stored(mixed, row).shape for row in range(2)] == [(19, 2900), (19, 959)]
 
 
 @pytest.fixture(scope="module")

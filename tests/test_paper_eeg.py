@@ -28,8 +28,8 @@ QUICK = {"target": "sex", "seeds": 1, "batch_size": 16, "jobs": 1}
 
 def write(path, rng, female, names, label="{}"):
     """Women have a 10 Hz rhythm. Nothing goes with pathology."""
-    data = signals.eeg_signals(18, 100, ELECTRODES, 1.5 * female, rng)
-    data = np.vstack([data, rng.normal(0, 15, (2, 1800))])
+    data = signals.eeg_signals(30, 100, ELECTRODES, 1.5 * female, rng)
+    data = np.vstack([data, rng.normal(0, 15, (2, 3000))])
     edf = edfio.Edf(
         [
             edfio.EdfSignal(row, 100, label=label.format(name.upper()))
@@ -71,8 +71,8 @@ def simulate_corpora(root):
     # Only sizes differ from the shipped plan.
     text = re.sub(r"train_size = \d+", "train_size = 36", PLAN.read_text())
     for command, sizes in (
-        ("prepare", "crop = [0, 18]\nwindow = 6"),
-        ("study", "seeds = 2\nepochs = 6\nfolds = 2\nbatch_size = 16"),
+        ("prepare", "crop = [0, 30]\nwindow = 6"),
+        ("study", "seeds = 2\nepochs = 4\nfolds = 2\nbatch_size = 16"),
         ("search", 'trials = 5\nepochs = 2\nmodel = ["shallow", "tcn"]'),
     ):
         text = text.replace(f'"eeg {command}"', f'"eeg {command}"\n{sizes}')
@@ -158,7 +158,7 @@ def test_every_network_finds_the_rhythm_and_predicts_from_its_file(
         "        return super().forward(power.log() - 1)\n"
     )
     rate = 0.03 if ":" in model else 0.003
-    options = {"model": model, "epochs": 12, "learning_rate": rate, "device": device, **QUICK}
+    options = {"model": model, "epochs": 8, "learning_rate": rate, "device": device, **QUICK}
     study = eeg.study(paper["tuab"], out=tmp_path / "s", test=[paper["nmt"]], **options)
     assert study.summary["balanced_accuracy"] > 0.85
     table = neurotrait.predict(
@@ -185,7 +185,7 @@ def test_gradients_equal_braindecodes_at_any_batch_size(paper, device):
         np.diff(theirs(network.module.cpu(), [(row, 0, 0) for row in x], batch_size=1), axis=0)[0]
         * 300
     )
-    np.testing.assert_allclose(results[0][0, :, 2], slopes[:3, :, 48:72].mean((0, 2)), atol=1e-4)
+    np.testing.assert_allclose(results[0][0, :, 2], slopes[:5, :, 48:72].mean((0, 2)), atol=1e-4)
 
 
 def test_augmentation_draws_two_of_six_and_hits_two_windows_in_five():

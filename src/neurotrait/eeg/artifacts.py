@@ -132,13 +132,13 @@ def _fit_clean(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own = n_bins == count
         edges = lows[..., None] + (highs[..., own] - lows)[..., None] * np.arange(count + 1) / count
         below = np.array([np.searchsorted(*pair) for pair in zip(values, edges, strict=True)])
+        below[..., -1] = firsts[:, None] + sizes[own]  # the last bin includes its upper edge
         centres = bounds[:, :1] + np.diff(bounds) * (np.arange(count) + 0.5) / count
         model = np.exp(-(np.abs(centres) ** shapes))
         model /= model.sum(1, keepdims=True)
-        divergence[:, :, own] = (model * np.log(model)).sum(1) - np.log(
-            np.diff(below) + 0.01
-        ) @ model.T
-    divergence += np.log(sizes)[:, None]
+        counts = np.diff(below) + 0.01
+        observed = np.log(counts / counts.sum(-1, keepdims=True))
+        divergence[:, :, own] = (model * np.log(model)).sum(1) - observed @ model.T
 
     first, size, shape = np.unravel_index(
         divergence.reshape(len(values), -1).argmin(1), divergence.shape[1:]
@@ -172,7 +172,7 @@ def _median_covariance(data: np.ndarray) -> np.ndarray:
 
 @cache
 def _shaping_filter(sfreq: float, order: int = 8) -> tuple[np.ndarray, np.ndarray]:
-    """Design the filter that stresses the bands of artefacts, by the modified Yule-Walker method."""
+    """Design the filter that stresses artefacts' bands, by the modified Yule-Walker method."""
     nyquist = sfreq / 2
     gains = {0: 3, 2: 0.75, 3: 0.33, 13: 0.33, 16: 1, **({40: 1} if nyquist > 41 else {})}
     hertz = [*gains, min(80, nyquist - 1), nyquist]

@@ -97,7 +97,8 @@ def check_alike(trained_on: dict[str, object], test: Part) -> None:
         if trained_on[name] != test.cohort.summary[name]:
             raise InputError(
                 f"{test.name} was prepared with {name.replace('_', '-')} "
-                f"{test.cohort.summary[name]}, but the training cohort with {trained_on[name]}. Prepare both alike."
+                f"{test.cohort.summary[name]}, but the training cohort with {trained_on[name]}. "
+                "Prepare both alike."
             )
 
 

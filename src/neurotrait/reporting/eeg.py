@@ -36,7 +36,7 @@ def answer(study: Study) -> tuple[str, str]:
         return f"{trait(summary)} is detectable from the EEG.", evidence
     return (
         f"{trait(summary)} was not detected from the EEG.",
-        f"{evidence} An effect inside an interval is not ruled out.",
+        f"{evidence} A small effect can go undetected in a sample of this size.",
     )
 
 

@@ -41,10 +41,12 @@ def content(cohort: Cohort) -> dict[str, Any]:
 def _amounts(figure: Any, recordings: pd.DataFrame) -> None:
     repaired = recordings["repaired"].dropna()
     panels = figure.subplots(1, 2 if len(repaired) else 1, squeeze=False)[0]
-    panels[0].hist(recordings["seconds"], 25, (0, 1.02 * recordings["seconds"].max()), color=BLUE)
+    panels[0].hist(
+        recordings["seconds"], 25, range=(0, 1.02 * recordings["seconds"].max()), color=BLUE
+    )
     panels[0].set_xlabel("Seconds kept")
     if len(repaired):
-        panels[1].hist(repaired, 25, (0, max(0.1, repaired.max())), color=BLUE)
+        panels[1].hist(repaired, 25, range=(0, max(0.1, repaired.max())), color=BLUE)
         percent_axis(panels[1].xaxis, "Share of samples that ASR changed")
     for axes in panels:
         whole_numbers(axes.yaxis, "Recordings")
