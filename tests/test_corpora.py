@@ -91,7 +91,7 @@ def test_nmt_labels_give_their_counts(data, tmp_path):
 
 def test_temple_layouts(tmp_path):
     cases = {
-        "edf/01_tcp_ar/099/00009932/s004_2014_09_30/00009932_s004_t013.edf": "F 01-JAN-1961 x Age:53",
+        "01_tcp_ar/099/00009932/s004_2014_09_30/00009932_s004_t013.edf": "F 01-JAN-1961 x Age:53",
         "edf/003/aaaaaalr/s001_2003/02_tcp_le/aaaaaalr_s001_t000.edf": "M 01-JAN-0000 x Age:999",
         "edf/003/aaaaaalr/s001_2004/02_tcp_le/aaaaaalr_s001_t000.edf": "M 01-JAN-0000 x Age:0.0109",
         "edf/train/normal/01_tcp_ar/101/00010194/s001_2013_01_09/00010194_s001_t001.edf": "X X X",
@@ -158,3 +158,28 @@ def test_common_channels_equal_preparing_with_them(tmp_path):
         windows = Windows.of(select_part(cohort, "EEG cohort", None, target="y"), SCALP)
         batches.append(windows.load(windows.select()))
     np.testing.assert_allclose(*batches, atol=1e-4)
+
+
+def test_a_table_joins_temple_by_the_patient_in_the_files_name(tmp_path):
+    path = tmp_path / "raw/101/00010194/s001_2013_01_09/00010194_s001_t001.edf"
+    path.parent.mkdir(parents=True)
+    path.touch()
+    (tmp_path / "p.csv").write_text("participant_id\n101\n2013\n10194\n")
+    corpus = corpora.find_corpus(tmp_path / "raw", [tmp_path / "p.csv"], None, {})
+    assert list(corpus.intake.files.values()) == ["10194"]
+
+
+def test_breaks_and_flat_periods_split_a_recording_and_copies_stay_known(tmp_path):
+    data = signals.eeg_signals(50, 100, [], 0, np.random.default_rng(0))
+    data[:, 3000:4200] = 0
+    notes = [edfio.EdfAnnotation(3, None, "rising edge"), edfio.EdfAnnotation(8, 2, "boundary")]
+    channels = [
+        edfio.EdfSignal(row, 100, label=name) for name, row in zip(SCALP, data, strict=True)
+    ]
+    edfio.Edf(channels, annotations=notes).write(tmp_path / "a.edf")
+    (tmp_path / "participants.tsv").write_text("participant_id\na\n")
+    cohort = eeg.prepare(tmp_path, out=tmp_path / "c", **SHORT)
+    starts = Windows.of(Part(cohort, Sample(cohort.participants)), SCALP).starts
+    assert (stored(cohort).shape[1], starts.tolist()) == (3800, [0, 800, 1400, 2000, 2400, 3000])
+    other = eeg.prepare(tmp_path, out=tmp_path / "d", **SHORT | {"crop": (10, 30)})
+    assert other.table("recordings")["origin"].equals(cohort.table("recordings")["origin"])

@@ -13,8 +13,9 @@ from scipy import stats
 
 import neurotrait
 from neurotrait import InputError, eeg
+from neurotrait.core.sample import Sample
 from neurotrait.core.transfer import select_part
-from neurotrait.eeg import augmentation, tuning
+from neurotrait.eeg import augmentation, design, tuning
 from neurotrait.eeg.channels import EARS, SCALP
 from neurotrait.eeg.networks import braindecode
 from neurotrait.eeg.training import Network, Training
@@ -226,3 +227,23 @@ def test_search_resumes_and_never_reads_the_test_people(paper, tmp_path, monkeyp
     again = eeg.search(paper["tueg"], out=tmp_path / "b", **options)
     assert (len(calls), len(untouched)) == (7, 4)
     pd.testing.assert_frame_equal(again.table("trials"), whole.table("trials"))
+
+
+def test_a_person_with_a_mixed_or_other_level_is_in_no_subgroup():
+    table = pd.DataFrame(
+        {"participant_id": list("aabcd"), "sex": ["female", "male", "female", "male", "O"]}
+    )
+    sample = Sample(table, "pathology")
+    levels = design.subgroups(sample, ["sex"], np.array([0, 0, 1, 2, 3]))
+    assert levels["sex"].fillna("?").tolist() == ["?", "female", "male", "?"]
+    assert sample.notes[0].endswith("a, d.")
+
+
+def test_predict_accepts_the_studys_own_test_people_only(paper, tmp_path):
+    study = paper["sex-tuab-all"]
+    with pytest.raises(InputError, match="40 people.*--drop-shared"):
+        neurotrait.predict(study, paper["tuab"], out=tmp_path / "p.tsv")
+    table = neurotrait.predict(study, paper["tuab"], out=tmp_path / "p.tsv", drop_shared=True)
+    np.testing.assert_allclose(
+        table["score"], study.predictions.query("cohort == 'tuab'")["score"], atol=1e-3
+    )

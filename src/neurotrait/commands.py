@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from neurotrait import eeg, fmri
-from neurotrait.core.errors import InputError, check_range
+from neurotrait.core.errors import InputError, check_range, listing
 from neurotrait.core.options import Columns, PathLike, several
 from neurotrait.core.stored import Cohort, Study
 
@@ -87,6 +87,7 @@ def predict(
     *,
     out: PathLike,
     where: Sequence[str] = (),
+    drop_shared: bool = False,
     device: str | None = None,
     overwrite: bool = False,
 ) -> Any:
@@ -102,6 +103,8 @@ def predict(
         Table to write.
     where
         Keep only people who meet a condition. Repeatable.
+    drop_shared
+        Leave out the people whom the study trained on, instead of stopping.
     device
         cpu or cuda; by default a CUDA GPU if there is one.
     overwrite
@@ -120,11 +123,12 @@ def predict(
         raise InputError(f"{saved.path} is a search, which keeps no model. Run `eeg study` first.")
     opened = Cohort.open(cohort, saved.manifest["kind"].replace("study", "cohort"))
     sample = select_new(opened.participants, several(where), Sample.of_study(saved))
-    table = predict_people(saved, Part(opened, sample), device)
+    table = predict_people(saved, Part(opened, sample), drop_shared, device)
     write_table(table, Path(out), overwrite)
-    lost = [
-        f"{id_} was left out: {why}." for id_, why in sample.excluded if why.endswith("missing")
-    ]
+    reasons: dict[str, dict[str, None]] = {}
+    for id_, why in sample.excluded:
+        reasons.setdefault(why, {})[id_] = None
+    lost = [f"Left out ({why}): {listing(ids)}." for why, ids in reasons.items()]
     table.attrs.update(path=out, notes=sample.notes + lost)
     return table
 

@@ -25,7 +25,7 @@ from neurotrait.core.tables import NUMBER
 
 _POSITIVE = ("female", "abnormal", "1", "true", "yes")
 _NEGATIVE = ("control", "controls", "healthy", "hc", "normal")
-_MISSING_CODES = ("-999", "-9999")
+MISSING_CODES = ("-999", "-9999")
 _AS_CATEGORY = ":category"
 
 
@@ -128,7 +128,7 @@ def select_sample(
         _keep_listed(
             sample,
             participants,
-            [target, *map(condition_column, where), *adjust, groups or "", blocks or ""],
+            [target, *map(condition_column, where), *adjust, groups or "", blocks or "", "split"],
         )
     everyone = sample.table
     for condition in where:
@@ -194,7 +194,7 @@ def _described(table: pd.DataFrame, pattern: str) -> pd.Series:
 
 def _drop_missing(sample: Sample, name: str) -> None:
     cells = sample.table[name]
-    sample.drop(cells.isna() | value_keys(cells).isin(_MISSING_CODES), f"{name} is missing")
+    sample.drop(cells.isna() | value_keys(cells).isin(MISSING_CODES), f"{name} is missing")
     if sample.table.empty:
         raise InputError(f"Nobody in the sample has a value for {name}. Fill in that column.")
 

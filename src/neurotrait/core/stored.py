@@ -38,7 +38,7 @@ _TEXT = (
     "domain",
     "domains",
     "regions",
-    "digest",
+    "origin",
     "level",
     "minus",
     "by",

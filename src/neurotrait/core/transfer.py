@@ -134,6 +134,15 @@ def refuse_shared(test: Part, shared: Sequence[tuple[str, str]], fix: str) -> No
         )
 
 
+def leave_out_shared(new: Part, shared: Sequence[tuple[str, str]], drop: bool) -> np.ndarray:
+    """For `predict`: refuse training people, or drop them. Return which rows stay."""
+    known = new.sample.table[ID].isin([id_ for _, id_ in shared])
+    if not drop or known.all():
+        refuse_shared(new, shared, "Give --drop-shared to predict for any others.")
+    new.sample.drop(known, "was trained on")
+    return ~known.to_numpy()
+
+
 def _by_id(table: pd.DataFrame, *, exact: bool) -> pd.DataFrame:
     table = table.set_index(table[ID].map(plain_id if exact else bare_id).rename(None))
     return table[~table.index.duplicated()]

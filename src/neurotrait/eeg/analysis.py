@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.torch import save
 
 from neurotrait.core.device import choose_device, one_thread
-from neurotrait.core.errors import InputError, check_range
+from neurotrait.core.errors import check_range
 from neurotrait.core.participants import find_column
 from neurotrait.core.stored import Study
 from neurotrait.core.tasks import Result, Task, run_tasks
 from neurotrait.core.transfer import Part
 from neurotrait.eeg import design
+from neurotrait.eeg.networks import source_digest
 from neurotrait.eeg.results import write_results
 from neurotrait.eeg.training import Training, seconds, train
 from neurotrait.eeg.windows import Windows
@@ -23,7 +25,6 @@ from neurotrait.stats.splits import check_folds
 from neurotrait.studies import write_study
 
 KIND = "EEG study"
-_MOST_LEVELS = 12
 
 
 def run_study(
@@ -51,16 +52,14 @@ def run_study(
         design.separate(training, test, drop_shared)
     held = design.own_test_set(sample)
     by = list(dict.fromkeys(find_column(sample.table, name, "--by") for name in by))
-    for name in by:
-        if (
-            not 2 <= (count := sample.table[name].nunique()) <= _MOST_LEVELS
-            or name == sample.target
-        ):
-            raise InputError(
-                f"--by {name} has {count} values. Name a column of 2 to {_MOST_LEVELS}, "
-                "other than the target."
-            )
-    options = {"seeds": seeds, "folds": folds, "seed": seed, "by": by, "train_size": train_size}
+    options: dict[str, Any] = {
+        "seeds": seeds,
+        "folds": folds,
+        "seed": seed,
+        "by": by,
+        "train_size": train_size,
+    }
+    options["model_source"] = source_digest(settings.model)
     with write_study(out, KIND, [training, *tests], options | asdict(settings), overwrite) as draft:
         if overwrite or not draft.finished:
             windows = [Windows.of(part, channels) for part in (training, *tests)]
@@ -70,7 +69,7 @@ def run_study(
                 )
                 for part, own in zip((training, *tests), windows, strict=True)
             ]
-            ours = cases[0].sample
+            ours, levels = cases[0].sample, design.subgroups(sample, by, windows[0].cases)
             if held is None:
                 check_folds(
                     ours.names(ours.labels), ours.units, folds, grouped=bool(ours.groups), fewest=4
@@ -90,7 +89,7 @@ def run_study(
                 for fit in fits
             ]
             run_tasks(tasks, draft.parts, jobs=workers, title="Networks")
-            write_results(draft, [training, *tests], cases, fits, channels, by)
+            write_results(draft, [training, *tests], cases, fits, channels, levels)
             add_report(draft)
             draft.publish(device=device)
     return Study.open(out)

@@ -14,10 +14,13 @@ HIGH_PASS_HZ = 1.0
 _RATES = (50, 50_000)
 
 
-def resample(samples: np.ndarray, rate: float) -> np.ndarray:
-    """Bring one whole channel from its own rate to 100 Hz."""
+def check_rate(rate: float) -> None:
     if not _RATES[0] <= rate <= _RATES[1]:
         raise InputError(f"is sampled at {rate:g} Hz, outside {_RATES[0]} to {_RATES[1]:,} Hz")
+
+
+def resample(samples: np.ndarray, rate: float) -> np.ndarray:
+    """Bring one whole channel from its own rate to 100 Hz."""
     ratio = Fraction(RATE / rate).limit_denominator(5_000)
     # The filter's ripple would turn a large offset into a tone.
     centred = samples - samples.mean()

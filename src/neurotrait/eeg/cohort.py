@@ -92,7 +92,7 @@ def _store(corpus: Corpus, recipe: Recipe, draft: Draft) -> None:
     )
     oddness = pd.Series(np.sqrt(np.square(spectra - np.median(spectra, 0))[:, 2:90].mean(1)))
     recordings = pd.DataFrame({ID: rows[ID], "file": files, "part": keys})
-    recordings = recordings.join(pd.DataFrame(records).reindex(columns=[*_FACTS, "digest"])).assign(
+    recordings = recordings.join(pd.DataFrame(records).reindex(columns=[*_FACTS, "origin"])).assign(
         windows=[len(record["starts"]) for record in records], spectrum_distance=oddness
     )
     marks = {

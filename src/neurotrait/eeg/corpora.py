@@ -10,8 +10,17 @@ import pandas as pd
 
 from neurotrait.core import bids
 from neurotrait.core.errors import InputError, counted, listing
+from neurotrait.core.ids import match_ids
 from neurotrait.core.intake import Intake, find_files
-from neurotrait.core.participants import ID, find_column, read_participants, value_keys
+from neurotrait.core.participants import (
+    ID,
+    add_columns,
+    find_column,
+    join_tables,
+    read_participants,
+    value_keys,
+)
+from neurotrait.core.tables import read_text
 from neurotrait.eeg import formats
 
 _TEMPLE = re.compile(r"(?:.*_)?([a-z]{8}|\d{8})_s\d{3}_t\d{3}\.edf", re.IGNORECASE)
@@ -54,18 +63,26 @@ def find_corpus(
     if len(patients) > len(files) / 2:
         stated = _stated(root, list(patients), folders=True)
         name = "TUAB" if stated["pathology"].notna().any() else "TUEG"
-        if tables:
-            intake = Intake.from_tables(root, list(patients), tables, id_column, notes)
-        else:
-            intake = Intake(
-                root, pd.DataFrame({ID: sorted(set(patients.values()))}), dict(patients), notes
-            )
+        own = sorted(set(patients.values()))
+        table = join_tables(tables, id_column, notes) if tables else pd.DataFrame({ID: own})
+        # Temple's paths hold other numbers too, so only the patient in the file's name counts.
+        ids, joins = match_ids(own, list(table[ID]))
+        known = dict(zip(own, ids, strict=True))
+        if not any(ids):
+            raise InputError(f"No id in {tables[0]} is a patient in {root} ({listing(own, 3)}).")
+        intake = Intake(
+            root, table, {n: id_ for n, p in patients.items() if (id_ := known[p])}, notes + joins
+        )
+        intake.excluded += [(p, "no row in the participants table") for p in own if not known[p]]
+        intake.excluded += [(id_, "no file has this id") for id_ in table[ID][~table[ID].isin(ids)]]
         intake.excluded += [
             (n, "not named as Temple's files are") for n in files if n not in patients
         ]
-    elif labels and not tables:
-        name, stated = "NMT", _stated(root, list(files), folders=True)
-        intake = Intake.from_table(root, list(files), _read_nmt(labels), labels, notes)
+    elif labels and "recordname" in read_text(labels)[:2000].casefold():
+        name, stated, table = "NMT", _stated(root, list(files), folders=True), _read_nmt(labels)
+        if tables:
+            table = add_columns(join_tables(tables, id_column, notes), table, labels, notes)[0]
+        intake = Intake.from_table(root, list(files), table, labels, notes)
     elif tables or own_table:
         name, stated = "BIDS" if in_bids else "folder", _stated(root, list(files), folders=False)
         intake = Intake.from_tables(root, list(files), tables or own_table, id_column, notes)

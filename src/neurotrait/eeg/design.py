@@ -8,14 +8,15 @@ import pandas as pd
 
 from neurotrait.core.errors import InputError, counted, listing
 from neurotrait.core.ids import bare_id
-from neurotrait.core.participants import ID
-from neurotrait.core.sample import Sample
+from neurotrait.core.participants import ID, value_keys
+from neurotrait.core.sample import MISSING_CODES, Sample
 from neurotrait.core.transfer import Part, refuse_shared, shared_people, source_of
 from neurotrait.eeg.training import Split
 from neurotrait.stats.identity import same_person
 from neurotrait.stats.splits import draw_folds, hold_out
 
 VALIDATION_SHARE = 0.15
+_MOST_LEVELS = 12
 _TEST_NAMES = ("eval", "test")
 
 
@@ -35,8 +36,11 @@ def own_test_set(sample: Sample) -> np.ndarray | None:
     if column is None:
         return None
     split = sample.table[column].str.casefold()
-    if not (split.isin(_TEST_NAMES).any() and (split == "train").any()):
+    split = split.replace({"training": "train", "testing": "test", "evaluation": "eval"})
+    if split.isin(_TEST_NAMES).all() or not split.isin(_TEST_NAMES).any():
         return None
+    if not (split == "train").any():
+        raise InputError(f"The column {column} marks a test set, but nobody as train. Mark them.")
     sample.drop(~split.isin(["train", *_TEST_NAMES]), f"{column} is neither train nor eval or test")
     test = split[sample.table.index].isin(_TEST_NAMES).to_numpy()
     both = np.isin(sample.units, np.intersect1d(sample.units[test], sample.units[~test]))
@@ -92,7 +96,32 @@ def common_channels(training: Part, tests: Sequence[Part]) -> list[str]:
     return common
 
 
+def subgroups(sample: Sample, names: Sequence[str], cases: np.ndarray) -> pd.DataFrame:
+    """Return each case's level in the `--by` columns; missing where it has none, or several."""
+    levels = {}
+    for name in names:
+        keys = value_keys(sample.table[name])
+        keys = keys.mask(keys.isin(MISSING_CODES))
+        if {"female", "male"} <= set(keys):
+            keys = keys.where(keys.isin(["female", "male"]))
+        by_case = sample.table[name].groupby(keys).transform("first").groupby(cases)
+        levels[name] = own = by_case.first().where(by_case.nunique() == 1)
+        if not 2 <= own.nunique() <= _MOST_LEVELS or name == sample.target:
+            raise InputError(
+                f"--by {name} has {own.nunique()} values. Name a column of 2 to {_MOST_LEVELS}, "
+                "other than the target."
+            )
+        if own.isna().any():
+            ids = sample.table[ID].groupby(cases).first()[own.isna()].unique()
+            sample.notes.append(
+                f"In no subgroup, as their {name} is missing, other or mixed: {listing(ids)}."
+            )
+    return pd.DataFrame(levels)
+
+
 def check_alike(trained_on: dict[str, object], test: Part) -> None:
+    if trained_on["crop"] != test.cohort.summary["crop"]:
+        test.sample.notes.append(f"{test.name} was cropped differently from the training cohort.")
     for name in ("asr_cutoff", "window", "rate"):
         if trained_on[name] != test.cohort.summary[name]:
             raise InputError(
@@ -106,7 +135,7 @@ def signatures(part: Part) -> pd.DataFrame:
     """Return each recording's id, fingerprint and log spectrum, by which a person can be known."""
     rows = part.sample.table.index
     spectra = pd.DataFrame(part.cohort.array("log_spectra")[rows, 2:90], rows).add_prefix("bin_")
-    return part.cohort.table("recordings").loc[rows, [ID, "digest"]].join(spectra.round(3))
+    return part.cohort.table("recordings").loc[rows, [ID, "origin"]].join(spectra.round(3))
 
 
 def overlap_of(
@@ -120,7 +149,7 @@ def overlap_of(
         )
     theirs = signatures(test)
     pairs = list(
-        ours.merge(theirs, on="digest")[[f"{ID}_x", f"{ID}_y"]].itertuples(index=False, name=None)
+        ours.merge(theirs, on="origin")[[f"{ID}_x", f"{ID}_y"]].itertuples(index=False, name=None)
     )
     if source != source_of(test.cohort):
         a, b = (own.groupby(ID).first().filter(like="bin_") for own in (ours, theirs))

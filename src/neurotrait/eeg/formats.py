@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from neurotrait.core.errors import InputError, shorten
 
 SUFFIXES = (".edf", ".bdf", ".vhdr", ".set", ".fif")
 _BESIDE = {".vhdr": (".eeg", ".dat", ".vmrk"), ".set": (".fdt",)}
-_BREAK = re.compile(r"boundary|new segment|bad_acq_skip|edge", re.IGNORECASE)
+_BREAK = re.compile(r"(bad |edge )?boundary|new segment.*|bad_acq_skip", re.IGNORECASE)
 
 
 class Signal(NamedTuple):
@@ -51,8 +52,8 @@ def files_of(path: Path) -> list[Path]:
 def patient(path: Path) -> dict[str, str | None]:
     """Return the sex and age in an EDF or BDF header. Names and birth dates are never kept."""
     field = ""
-    if path.suffix.lower() in (".edf", ".bdf") and path.is_file():
-        with path.open("rb") as file:
+    if path.suffix.lower() in (".edf", ".bdf"):
+        with suppress(OSError), path.open("rb") as file:  # reading it later names the fault
             field = file.read(88)[8:].decode("latin-1")
     sex, age = re.match(r"\S+ ([FM]) ", field), re.search(r"Age:(\d+(?:\.\d+)?)", field)
     return {
@@ -100,7 +101,12 @@ def _calibrated(signal: Any, first: float, last: float) -> np.ndarray:
 def _edf_stretches(edf: Any) -> list[Stretch]:
     duration, count = edf.data_record_duration, edf.num_data_records
     if edf.reserved[3:5] != "+D" or not count:
-        return [Stretch(0.0, 0.0, count * duration)]
+        notes = ()
+        with suppress(ValueError):  # malformed annotations are common, and spoil no signal
+            notes = edf.annotations
+        return _between_breaks(
+            ((n.onset, n.duration or 0, n.text) for n in notes), count * duration
+        )
     try:
         # edfio tells whether there are gaps, but has no public way to say where.
         records = edf._timekeeping_signal.digital.reshape(count, -1)
@@ -139,11 +145,16 @@ def _open_with_mne(path: Path) -> Recording:
         return cache[first, last][index]
 
     signals = [Signal(name, rate, "V", partial(read, i)) for i, name in enumerate(raw.ch_names)]
+    notes = raw.annotations
+    marks = zip(notes.onset - raw.first_time, notes.duration, notes.description, strict=True)
+    return Recording(signals, _between_breaks(marks, raw.n_times / rate))
+
+
+def _between_breaks(notes: Iterable[tuple[float, float, str]], end: float) -> list[Stretch]:
     stretches, start = [], 0.0
-    for note in raw.annotations:
-        if _BREAK.search(note["description"]):
-            onset = note["onset"] - raw.first_time
+    for onset, duration, text in notes:
+        if _BREAK.fullmatch(text.strip()) and onset < end:
             stretches.append(Stretch(start, start, onset))
             # A skip is stored as zeros. EEGLAB's duration is that of data already cut out.
-            start = max(start, onset + note["duration"] * ("skip" in note["description"].lower()))
-    return Recording(signals, [*stretches, Stretch(start, start, raw.n_times / rate)])
+            start = max(start, onset + duration * ("skip" in text.lower()))
+    return [*stretches, Stretch(start, start, end)]

@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from neurotrait.core.errors import InputError, listing, shorten
+from neurotrait.core.tasks import digest
 from neurotrait.eeg.shallow import ShallowNet
 
 CROP_SAMPLES = 600
@@ -29,6 +30,15 @@ def network_name(given: str) -> str:
             return key
     _own_class(given)
     return given
+
+
+def source_digest(name: str) -> str | None:
+    """Fingerprint the file of a user's network: once it is edited, a study is a different one."""
+    return (
+        None
+        if name in TITLES
+        else digest(Path(inspect.getfile(_own_class(name))).read_bytes().hex())
+    )
 
 
 def build(name: str, n_chans: int, dropout: float) -> nn.Module:

@@ -9,16 +9,17 @@ from safetensors.torch import load_file
 
 from neurotrait.core.device import choose_device
 from neurotrait.core.errors import InputError, listing
+from neurotrait.core.participants import ID
 from neurotrait.core.sample import Sample
 from neurotrait.core.stored import Study
-from neurotrait.core.transfer import Part, refuse_shared
+from neurotrait.core.transfer import Part, leave_out_shared
 from neurotrait.eeg.design import check_alike, overlap_of
 from neurotrait.eeg.training import Network, Training
 from neurotrait.eeg.windows import Windows
 from neurotrait.studies import predictions
 
 
-def predict_people(study: Study, new: Part, device: str | None) -> pd.DataFrame:
+def predict_people(study: Study, new: Part, drop_shared: bool, device: str | None) -> pd.DataFrame:
     """Return a row for each person and seed: the mean log-odds of that seed's networks."""
     summary, options = study.summary, study.manifest["options"]
     check_alike(summary["cohort_summary"], new)
@@ -29,9 +30,15 @@ def predict_people(study: Study, new: Part, device: str | None) -> pd.DataFrame:
             f"{new.name} lacks {listing(absent)}, which the study uses. Train on a cohort that was "
             "prepared with --channels 19."
         )
-    recordings = study.table("models/recordings")
-    shared = overlap_of(Sample.of_study(study), summary["source"], recordings, new)
-    refuse_shared(new, shared, "Leave them out with --where.")
+    sample, recordings, roles = (
+        Sample.of_study(study),
+        study.table("models/recordings"),
+        study.table("splits"),
+    )
+    seen = roles[ID][roles["role"] != "test"]
+    sample.table = sample.table[sample.table[ID].isin(seen)]
+    shared = overlap_of(sample, summary["source"], recordings[recordings[ID].isin(seen)], new)
+    leave_out_shared(new, shared, drop_shared)
 
     windows = Windows.of(new, summary["channels"])
     settings = Training(**{field.name: options[field.name] for field in fields(Training)})

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.core.folder import Draft
-from neurotrait.core.participants import ID, value_keys
+from neurotrait.core.participants import ID
 from neurotrait.core.sample import Sample
 from neurotrait.core.transfer import Part
 from neurotrait.eeg.clean import BANDS
@@ -25,7 +25,7 @@ def write_results(
     cases: Sequence[Part],
     fits: Sequence[Fit],
     channels: Sequence[str],
-    by: Sequence[str],
+    levels: pd.DataFrame,
 ) -> None:
     """`cases` is `parts` with one row for each case."""
 
@@ -64,11 +64,16 @@ def write_results(
     draft.table("predictions", pd.concat(held_out))
     draft.table("seeds", pd.concat(by_seed))
 
-    levels = {name: _levels(ours.table[name][tested]) for name in by}
     draft.table(
-        "gradients", _gradient_table(gradients[tested], ours.labels[tested], channels, levels)
+        "gradients",
+        _gradient_table(
+            gradients[tested],
+            ours.labels[tested],
+            channels,
+            {name: own[tested] for name, own in levels.items()},
+        ),
     )
-    if by:
+    if not levels.empty:
         _write_subgroups(draft, ours, tested, scores[:, tested] > 0, levels, cross_validated)
     summary = {
         **summaries[0],
@@ -118,14 +123,10 @@ def _score(
     return table, {
         **table.mean().to_dict(),
         "standard_error": error,
+        "sd": error and error * np.sqrt(len(table)),
         "ci_low": low,
         "ci_high": high,
     }
-
-
-def _levels(column: pd.Series) -> pd.Series:
-    """Give all spellings of a value the first one."""
-    return column.groupby(value_keys(column)).transform("first")
 
 
 def _write_subgroups(
@@ -133,13 +134,13 @@ def _write_subgroups(
     cases: Sample,
     tested: np.ndarray,
     predicted: np.ndarray,
-    levels: dict[str, pd.Series],
+    levels: pd.DataFrame,
     cross_validated: bool,
 ) -> None:
     truth, units = cases.labels[tested], cases.units[tested]
     found = {
         name: compare_subgroups(
-            own, truth, predicted == truth, units, cross_validated=cross_validated
+            own[tested], truth, predicted == truth, units, cross_validated=cross_validated
         )
         for name, own in levels.items()
     }
@@ -149,9 +150,8 @@ def _write_subgroups(
         )
         if "class" in table:
             table["class"] = cases.names(table["class"].to_numpy(bool))
-            everyone = {by: _levels(cases.table[by]) for by in levels}
             table["n_in_sample"] = [
-                int(((everyone[by] == level) & (cases.table[cases.target] == own)).sum())
+                int(((levels[by] == level).to_numpy() & (cases.table[cases.target] == own)).sum())
                 for by, level, own in table[["by", "level", "class"]].to_numpy()
             ]
         draft.table(name, table)

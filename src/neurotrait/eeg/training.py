@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -75,7 +76,10 @@ class Network:
             phase = torch.fft.rfft(x.detach()).sgn()
             return (torch.fft.rfft(gradient) * phase.conj()).real @ bands
 
-        return self._pooled(of_batch, windows, cases)
+        # cuDNN's recurrent layers have no backward pass in evaluation mode.
+        recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.module.modules())
+        with torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext():
+            return self._pooled(of_batch, windows, cases)
 
     def _log_odds(self, x: Tensor) -> Tensor:
         return logits_of(self.module, self.settings.model, x).diff(dim=1)[:, 0]
@@ -122,8 +126,9 @@ class Network:
                 ):  # of filters longer than a short window
                     for transform in transforms:
                         x = transform(x)
+                own = targets[batch].to(self.device)
                 logits = logits_of(module, settings.model, x)
-                loss = functional.cross_entropy(logits, targets[batch].to(self.device), weights)
+                loss = functional.cross_entropy(logits, own, weights, reduction="sum") / len(batch)
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()

@@ -18,6 +18,7 @@ from neurotrait.core.stored import Study
 from neurotrait.core.tasks import Result, Task, run_tasks
 from neurotrait.core.transfer import Part
 from neurotrait.eeg import design
+from neurotrait.eeg.networks import source_digest
 from neurotrait.eeg.training import Diverged, Split, Training, seconds, train
 from neurotrait.eeg.windows import Windows
 from neurotrait.reporting import add_report
@@ -46,11 +47,13 @@ def run_search(
 ) -> Study:
     """`start` is the paper's recipe, which each model tries first."""
     check_range("--trials", trials, len(models), 10_000)
+    check_range("--train-size", 2 if train_size is None else train_size, 2, 10**6)
     device, workers = choose_device(device, jobs)
     cohort, sample = training
     held = design.own_test_set(sample)
     options = {"models": models, "trials": trials, "epochs": start.epochs, "seed": seed}
     options |= {"batch_size": start.batch_size, "train_size": train_size}
+    options["model_source"] = list(map(source_digest, models))
     with write_study(out, KIND, [training], options, overwrite) as draft:
         if overwrite or not draft.finished:
             windows = Windows.of(training, cohort.summary["channels"])

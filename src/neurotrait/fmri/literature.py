@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,20 +115,20 @@ def _read_neurosynth() -> Literature:
 
 def _read_sleuth(folder: Path) -> Literature:
     """Read one export per domain. An experiment in several files is one, with several domains."""
-    experiments: dict[tuple[str, bytes], tuple[np.ndarray, set[str]]] = {}
-    names = [path.with_suffix("").as_posix() for path in find_files(folder, [".txt"])]
-    for name, path in zip(names, find_files(folder, [".txt"]), strict=True):
-        for title, foci in _experiments(folder / path):
-            # The same experiment may be in one file as MNI and in another as Talairach.
-            matches = (
-                key for key, (own, _) in experiments.items() if key[0] == title and _same(own, foci)
-            )
-            experiments.setdefault(next(matches, (title, foci.tobytes())), (foci, set()))[1].add(
-                name
-            )
+    paths = find_files(folder, [".txt"])
+    names = [path.with_suffix("").as_posix() for path in paths]
     if len(names) < 2:
         raise InputError(f"{folder} holds one export, but decoding compares two domains or more.")
-    foci_of, labels = zip(*experiments.values(), strict=True)
+    by_title: dict[str, list[tuple[np.ndarray, set[str]]]] = {}
+    for name, path in zip(names, paths, strict=True):
+        for title, foci in _experiments(folder / path):
+            known = by_title.setdefault(title, [])
+            # The same experiment may be in one file as MNI and in another as Talairach.
+            if same := [own for other, own in known if _same(other, foci)]:
+                same[0].add(name)
+            else:
+                known.append((foci, {name}))
+    foci_of, labels = zip(*chain(*by_title.values()), strict=True)
     domains = pd.DataFrame([[name in own for name in names] for own in labels], columns=names)
     rows = np.repeat(np.arange(len(foci_of)), list(map(len, foci_of)))
     source = f"{len(names)} Sleuth exports in {folder.resolve().name}"

@@ -9,13 +9,13 @@ from neurotrait.core.device import choose_device
 from neurotrait.core.participants import ID
 from neurotrait.core.sample import Sample
 from neurotrait.core.stored import Study
-from neurotrait.core.transfer import Part, refuse_shared, shared_people
+from neurotrait.core.transfer import Part, leave_out_shared, shared_people
 from neurotrait.fmri.connections import Connections, align, same_data
 from neurotrait.fmri.models import WHOLE_BRAIN, Target, apply_model
 from neurotrait.studies import predictions
 
 
-def predict_people(study: Study, new: Part, device: str | None) -> pd.DataFrame:
+def predict_people(study: Study, new: Part, drop_shared: bool, device: str | None) -> pd.DataFrame:
     """Return a row for each person and parcel, then one for each person from the whole brain."""
     device, _ = choose_device(device, 1)
     sample, ours, usable = (
@@ -26,7 +26,7 @@ def predict_people(study: Study, new: Part, device: str | None) -> pd.DataFrame:
     theirs = align(usable, study.summary["cohort_summary"]["n_parcels"], new)
     copies = same_data(ours, sample.table[ID], theirs, new.sample.table[ID])
     shared = shared_people(sample, study.summary["source"], new, copies)
-    refuse_shared(new, shared, "Leave them out with --where.")
+    theirs = theirs.subset(leave_out_shared(new, shared, drop_shared))
 
     apply = partial(
         apply_model,

@@ -19,6 +19,12 @@ def answer(study: Study) -> tuple[str, str]:
         for name in ("learning_rate", "weight_decay", "dropout")
     ]
     options = [f"--model {best['model']}", *options, *["--augment"] * best["augment"]]
+    used = study.manifest["options"]
+    options += [
+        f"--{name.replace('_', '-')} {used[name]}"
+        for name in ("epochs", "batch_size", "train_size", "groups")
+        if used[name]
+    ]
     if not summary["own_test_set"]:
         options.append("--participants <this folder>/split.tsv")
     trials = counted(study.manifest["options"]["trials"], "trial")
@@ -27,7 +33,7 @@ def answer(study: Study) -> tuple[str, str]:
         f"Of {trials}, one with {best['model']} did best.",
         f"Its balanced accuracy of {summary['balanced_accuracy']:.1%} on {seen} set aside for "
         f"validation is optimistic, as it was chosen for it. To score it on the {unseen} whom the "
-        f"search never saw, run eeg study with: {' '.join(options)}",
+        f"search never saw, run eeg study on this sample with: {' '.join(options)}",
     )
 
 

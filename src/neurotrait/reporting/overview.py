@@ -27,7 +27,16 @@ def content(studies: Mapping[str, Study]) -> dict[str, Any]:
         for own in (study.summary, *study.summary["tests"])
     ]
     table = pd.DataFrame(rows)
+    searches = {
+        name: own.table("models")
+        for name, own in studies.items()
+        if "search" in own.manifest["kind"]
+    }
     return {
+        "searches": {
+            name: own.set_index("model").to_dict("index") for name, own in searches.items()
+        },
+        "models": list(dict.fromkeys(model for own in searches.values() for model in own["model"])),
         "scores": table,
         "bars": len(rows) and picture(_bars, table, size=(9, 1.1 + 0.27 * len(rows))),
     }

@@ -26,8 +26,7 @@ def draw_folds(
     """
     strata = np.unique(strata, return_inverse=True)[1]
     units = np.unique(units, return_inverse=True)[1]
-    makeup = np.zeros((units.max() + 1, strata.max() + 1), int)
-    np.add.at(makeup, (units, strata), 1)
+    makeup = _makeup(strata, units, strata.max() + 1)
     shares = makeup / makeup.sum(0)
     order = np.lexsort((rng.random(len(makeup)), *makeup.T, -makeup.sum(1)))
     filled = np.zeros((n_folds, makeup.shape[1]), int)
@@ -86,18 +85,27 @@ def hold_out(
     labels: np.ndarray, units: np.ndarray, share: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Mark about `share` of each class, in whole units, and leave both classes on both sides."""
-    held = np.zeros(len(labels), bool)
-    totals = np.bincount(labels, minlength=2)
+    units = np.unique(units, return_inverse=True)[1]
+    makeup = _makeup(labels.astype(int), units, 2)
+    totals, have, chosen = makeup.sum(0), np.zeros(2, int), np.zeros(len(makeup), bool)
     wanted = np.maximum(1, np.round(share * totals))
-    for unit in rng.permutation(np.unique(units)):
-        rows = units == unit
-        have, more = (np.bincount(labels[part], minlength=2) for part in (held, rows))
+    for unit in rng.permutation(len(makeup)):
+        more = makeup[unit]
         helps = np.abs(have + more - wanted).sum() < np.abs(have - wanted).sum()
         if (helps or more[have == 0].any()) and (have + more < totals).all():
-            held |= rows
+            chosen[unit] = True
+            have += more
+    held = chosen[units]
     if len(set(labels[held])) < 2:
         raise InputError(
             "Too few people or groups to set some of each class aside for validation. "
             "Use more folds, smaller groups or more people."
         )
     return held
+
+
+def _makeup(strata: np.ndarray, units: np.ndarray, n_strata: int) -> np.ndarray:
+    """Count each unit's rows in each stratum."""
+    makeup = np.zeros((units.max() + 1, n_strata), int)
+    np.add.at(makeup, (units, strata), 1)
+    return makeup
