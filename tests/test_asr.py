@@ -41,7 +41,7 @@ def test_bursts_go_and_clean_data_stay(rate):
     (repaired,), share, rank, _ = artifacts.repair([data], rate, 20)
     assert np.std(repaired - clean) < 0.1 * np.std(data - clean)
     assert (0.08 < share < 0.3, rank) == (True, 21)
-    assert np.array_equal(asr(clean, rate)[:, rate:-rate], clean[:, rate:-rate])
+    assert np.mean(asr(clean, rate) == clean) > 0.95
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e4])

@@ -97,14 +97,22 @@ def _window_rms(data: np.ndarray, length: float) -> tuple[np.ndarray, np.ndarray
 def _clean_samples(data: np.ndarray, sfreq: float) -> np.ndarray:
     """Mark the samples in no window where several channels are too large, or most are flat."""
     starts, rms = _window_rms(data, sfreq)
+
+    def outside(windows: np.ndarray) -> np.ndarray:
+        marked = np.ones(data.shape[1], bool)
+        marked[(starts[windows, None] + np.arange(round(sfreq))).ravel()] = False
+        return marked
+
     live = rms > 1e-6 * np.median(rms)
-    bad = live.sum(0) <= live.any(1).sum() / 2
-    if not bad.all():
-        mean, deviation = _fit_clean(rms[:, ~bad])
-        bad |= (rms > (mean + 5.5 * deviation)[:, None]).sum(0) > round(0.075 * len(data))
-    clean = np.full(data.shape[1], not bad.all())
-    clean[(starts[bad, None] + np.arange(round(sfreq))).ravel()] = False
-    return clean
+    flat = live.sum(0) <= live.any(1).sum() / 2
+    if flat.all():
+        return np.zeros(data.shape[1], bool)
+    mean, deviation = _fit_clean(rms[:, ~flat])
+    large = (rms > (mean + 5.5 * deviation)[:, None]).sum(0) > round(0.075 * len(data))
+    clean = outside(flat | large)
+    # The choice is noisy in short recordings. Calibration is robust by itself, and losing the
+    # recording instead would bias the cohort.
+    return clean if clean.sum() >= LEAST_CLEAN_SECONDS * sfreq else outside(flat)
 
 
 def _fit_clean(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

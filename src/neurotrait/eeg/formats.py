@@ -101,7 +101,7 @@ def _calibrated(signal: Any, first: float, last: float) -> np.ndarray:
 def _edf_stretches(edf: Any) -> list[Stretch]:
     duration, count = edf.data_record_duration, edf.num_data_records
     if edf.reserved[3:5] != "+D" or not count:
-        notes = ()
+        notes: Any = ()
         with suppress(ValueError):  # malformed annotations are common, and spoil no signal
             notes = edf.annotations
         return _between_breaks(
