@@ -40,6 +40,8 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{error} See --help.", 2)
     except InputError as error:
         return _fail(str(error), 1)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error.filename or 'The system'}: {error.strerror or error}.", 1)
     except KeyboardInterrupt:
