@@ -21,7 +21,7 @@ def main():
     cohort, sample = select_part(options.cohort, "fMRI cohort", None, target=options.target)
     stored, rng = cohort.array("connectomes"), np.random.default_rng(0)
     for C, share in product([1, 4, 16], [1 / 16, 1 / 4, 1]):
-        equal, gamma = [], share / (len(stored) - 1)
+        equal, rounded, gamma = [], [], share / (len(stored) - 1)
         for trial in range(40):  # each with its own parcel and 390 training people
             parcel, order = rng.integers(len(stored)), rng.permutation(len(sample.table))[:600]
             features = np.delete(stored[parcel][sample.table.index[order]], parcel, axis=1)
@@ -34,8 +34,16 @@ def main():
                 kernel[:390], labels
             )
             ours = fit_predict([features], features[:, :0], labels, C, gamma, "cpu")
-            equal += list((ours > 0) == model.predict(kernel[390:]))
-        print(f"C {C}, gamma {share:g} x scale: {np.mean(equal):.2%} of {len(equal):,}")
+            equal.append((ours > 0) == model.predict(kernel[390:]))
+            # LibSVM's bias is arbitrary if its only free vectors are a rounding error from a bound.
+            alpha = np.abs(model.dual_coef_[0])
+            slack = np.minimum(alpha, C * model.class_weight_[1 * labels[model.support_]] - alpha)
+            rounded.append(0 < slack.max() < 1e-9)
+        others = np.concatenate([own for own, odd in zip(equal, rounded, strict=True) if not odd])
+        print(
+            f"C {C}, gamma {share:g} x scale: {np.concatenate(equal).mean():.2%}; "
+            f"{others.mean():.2%} without the {sum(rounded)} fits where rounding sets LibSVM's bias"
+        )
 
 
 if __name__ == "__main__":
