@@ -17,7 +17,7 @@ def draw_transforms(length: int, rng: np.random.Generator) -> list[Any]:
         "ChannelsDropout": {"p_drop": 0.2},
         "FrequencyShift": {"sfreq": RATE, "max_delta_freq": 2},
         "SmoothTimeMask": {"mask_len_samples": min(600, length // 2)},
-        "BandstopFilter": {"sfreq": RATE, "bandwidth": 1},
+        "BandstopFilter": {"sfreq": RATE, "bandwidth": 1, "max_freq": RATE / 2},
         "ChannelsShuffle": {"p_shuffle": 0.2},
     }
     module = braindecode("augmentation")
