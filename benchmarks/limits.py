@@ -16,8 +16,8 @@ import common  # first, as it limits the threads
 import numpy as np
 from scipy.io import savemat
 
-from neurotrait.core.cells import MAX_DIFFERENT_VALUES
-from neurotrait.core.tables import MAX_CELLS
+from neurotrait.tables.cells import MAX_DIFFERENT_VALUES
+from neurotrait.tables.delimited import MAX_CELLS
 
 # A child's own peak would include this process's, so a small one in between measures it.
 _CAPPED = """

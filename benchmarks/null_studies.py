@@ -11,25 +11,25 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from neurotrait.checks.blocks import labellings_of
-from neurotrait.checks.confounds import confounder_tests, screen
-from neurotrait.checks.held_out import HeldOut, against_chance
-from neurotrait.core.selection import select_sample
 from neurotrait.eeg.design import plan_fits
-from neurotrait.eeg.scoring import Feed
-from neurotrait.eeg.training import Training, train
-from neurotrait.eeg.windows import HeldWindows
-from neurotrait.fmri import networks, stability
-from neurotrait.fmri.classifier import Design, cross_validate
-from neurotrait.fmri.decoding import decode
+from neurotrait.eeg.features.windows import ArrayWindows
+from neurotrait.eeg.networks.scoring import Feed
+from neurotrait.eeg.networks.training import Training, train
 from neurotrait.fmri.design import make_design
-from neurotrait.fmri.literature import Literature
+from neurotrait.fmri.interpreting import networks, stability
+from neurotrait.fmri.interpreting.decoding import decode
+from neurotrait.fmri.interpreting.literature import Literature
+from neurotrait.fmri.models.classifier import Design, cross_validate
 from neurotrait.stats import subgroups
 from neurotrait.stats.comparisons import below_the_rest, false_discovery, rank_correlations, welch
 from neurotrait.stats.confounding import Variable
 from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import ALPHA, p_values, permute_labels
 from neurotrait.stats.scores import fixed_scores
+from neurotrait.study.checks.confounds import confounder_tests, screen
+from neurotrait.study.held_out import HeldOut, against_chance
+from neurotrait.study.permutations import labellings_of
+from neurotrait.study.selection import select_sample
 
 FEATURES = 30
 
@@ -258,7 +258,7 @@ def eeg(rng, effect=0.0, repeats=1):
     )
     # At this scale batch norm starts near its goal, so that a few steps are enough to learn.
     data = np.float32(4 * gains[person] * rng.standard_normal((len(person), 3, 600)))
-    feed = Feed(HeldWindows(person, np.arange(len(person)), 3, 600, data), "cpu", 64)
+    feed = Feed(ArrayWindows(person, np.arange(len(person)), 3, 600, data), "cpu", 64)
     found, settings = np.empty((2, 40)), Training("shallow", 3, 32, 0.001, 0, 0.5, False)
     for row in found:
         for fit in plan_fits(sample, None, 3, None, rng.integers(2**32)):

@@ -22,11 +22,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import neurotrait
-from neurotrait.core.download import fetch
-from neurotrait.core.voxels import values_at
-from neurotrait.fmri import literature
-from neurotrait.fmri.decoding import decode
+from neurotrait.fmri.atlas.voxels import values_at
+from neurotrait.fmri.interpreting import literature
+from neurotrait.fmri.interpreting.decoding import decode
 from neurotrait.simulation import scans, signals
+from neurotrait.storage.download import fetch
 
 SHAPES = {"small": (80, 40), "paper": (434, 436), "large": (4340, 1000)}
 FIXED = {"C": 1, "gamma": "scale"}

@@ -16,7 +16,7 @@ import common  # first, as it limits the threads
 import numpy as np
 import pandas as pd
 
-from neurotrait.stats import pairing
+from neurotrait.matching import pairing
 
 MEMORY = 2_000_000_000
 

@@ -9,9 +9,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from neurotrait.core.transfer import select_part
-from neurotrait.fmri.classifier import fit_predict
-from neurotrait.fmri.scaling import Nuisance
+from neurotrait.fmri.models.classifier import fit_predict
+from neurotrait.stats.scaling import Nuisance
+from neurotrait.study.arms import select_part
 
 
 def main():

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import neurotrait
-from neurotrait.commands import STEPS
+from neurotrait.api.commands import STEPS
 
 PAGE = Path(__file__).with_name("commands.md")
 OPENING = """# Commands

@@ -14,7 +14,7 @@ import torch
 import neurotrait
 from neurotrait import reporting
 from neurotrait.cli import run
-from neurotrait.eeg.channels import EARS, SCALP
+from neurotrait.eeg.reading.channels import EARS, SCALP
 from neurotrait.reporting.drawing import Picture
 from neurotrait.simulation import signals
 
@@ -78,7 +78,7 @@ def in_tmp_path(tmp_path, monkeypatch):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Draw every figure blank. In small studies, drawing takes most of the time."""
-    for module in pkgutil.iter_modules(reporting.__path__, "neurotrait.reporting."):
+    for module in pkgutil.walk_packages(reporting.__path__, "neurotrait.reporting."):
         if hasattr(sys.modules.get(module.name), "picture"):
             monkeypatch.setattr(f"{module.name}.picture", lambda *_, **__: Picture(b"<svg/>"))
 

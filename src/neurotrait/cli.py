@@ -11,9 +11,9 @@ from cyclopts import App, CycloptsError
 
 import neurotrait
 from neurotrait import Cohort, InputError, Study
-from neurotrait.commands import STEPS
-from neurotrait.core.errors import counted, listing
-from neurotrait.core.options import ONE_THREAD, PARAMETER
+from neurotrait.api.commands import STEPS
+from neurotrait.errors import counted, listing
+from neurotrait.options import ONE_THREAD, PARAMETER
 
 
 def build_app() -> App:

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from cyclopts import App, CycloptsError
 
-from neurotrait.core.errors import InputError, Occupied, listing
-from neurotrait.core.folder import write_folder
-from neurotrait.core.options import PARAMETER, several
-from neurotrait.core.stored import PLAN, Cohort, Study
-from neurotrait.core.tables import read_text
+from neurotrait.errors import InputError, Occupied, listing
+from neurotrait.options import PARAMETER, several
 from neurotrait.reporting import write_overview
+from neurotrait.storage.draft import write_folder
+from neurotrait.storage.folders import PLAN, Cohort, Study
+from neurotrait.tables.delimited import read_text
 
 Command = Callable[..., Any]
 _NAME = re.compile(r"\w[\w.-]*")

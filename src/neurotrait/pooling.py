@@ -8,21 +8,21 @@ from typing import Any
 
 import pandas as pd
 
-from neurotrait.checks.columns import kind_of
-from neurotrait.core.disclosure import summary_to_pass_on
-from neurotrait.core.errors import InputError, counted, listing
-from neurotrait.core.folder import write_folder
-from neurotrait.core.ids import bare_id
-from neurotrait.core.keeping import keep_edits
-from neurotrait.core.notes import with_names
-from neurotrait.core.origins import codings_of, sources_of
-from neurotrait.core.participants import COHORT, ID, ID_IN_COHORT
-from neurotrait.core.sample import Sample
-from neurotrait.core.stored import Cohort
-from neurotrait.core.tasks import digest, write_json
-from neurotrait.core.transfer import Part
-from neurotrait.core.workers import Workers
+from neurotrait.cohorts.disclosure import summary_to_pass_on
+from neurotrait.cohorts.keeping import keep_edits
+from neurotrait.cohorts.origins import codings_of, sources_of
+from neurotrait.errors import InputError, counted, listing
+from neurotrait.execution.workers import Workers
+from neurotrait.notes import Notes
 from neurotrait.reporting import add_report
+from neurotrait.storage.draft import write_folder
+from neurotrait.storage.files import digest, write_json
+from neurotrait.storage.folders import Cohort
+from neurotrait.study.arms import Part
+from neurotrait.study.checks.columns import kind_of
+from neurotrait.study.sample import Sample
+from neurotrait.tables.ids import ID, bare_id
+from neurotrait.tables.participants import COHORT, ID_IN_COHORT
 
 
 def pool_cohorts(paths: Sequence[Path], out: Path, workers: Workers, overwrite: bool) -> Cohort:
@@ -43,7 +43,7 @@ def pool_cohorts(paths: Sequence[Path], out: Path, workers: Workers, overwrite: 
     else:
         from neurotrait.eeg.pooling import shared_ids, write_pool
 
-    notes: list[str] = []
+    notes = Notes()
     parts = [Part(cohort, Sample(cohort.people, notes=notes)) for cohort in cohorts]
     for first, second in combinations(parts, 2):
         if shared := sorted({id_ for _, id_ in shared_ids(first, second)}):
@@ -51,7 +51,8 @@ def pool_cohorts(paths: Sequence[Path], out: Path, workers: Workers, overwrite: 
                 f"{first.name} and {second.name} have {counted(len(shared), 'person')} in common: "
                 f"{listing(shared)}. Prepare one of the cohorts without them."
             )
-    notes.clear()  # those spoke of training and test cohorts
+    notes = Notes()
+    parts = [Part(cohort, Sample(cohort.people, notes=notes)) for cohort in cohorts]
     renamed = _new_ids(parts, notes)
     table = _joined(parts, renamed, notes)
     options = {"cohorts": [path.resolve() for path in paths]}
@@ -72,7 +73,7 @@ def pool_cohorts(paths: Sequence[Path], out: Path, workers: Workers, overwrite: 
             "members": {cohort.name: summary_to_pass_on(cohort) for cohort in cohorts},
             "sources": {own.name: sources_of(own)[""] for own in cohorts},
             "codings": {cohort.name: codings_of(cohort)[""] for cohort in cohorts},
-            "notes": notes,
+            "notes": list(notes),
         }
         write_json(summary, draft.file("summary.json"))
         add_report(draft)
@@ -84,7 +85,7 @@ def pool_cohorts(paths: Sequence[Path], out: Path, workers: Workers, overwrite: 
     return Cohort.open(out)
 
 
-def _new_ids(parts: Sequence[Part], notes: list[str]) -> list[dict[str, str]]:
+def _new_ids(parts: Sequence[Part], notes: Notes) -> list[dict[str, str]]:
     """Put the cohort's name before an id that several cohorts use for different people."""
     ids = [part.sample.table[ID].unique() for part in parts]
     uses = Counter(key for own in ids for key in set(map(bare_id, own)))
@@ -94,13 +95,11 @@ def _new_ids(parts: Sequence[Part], notes: list[str]) -> list[dict[str, str]]:
     ]
     if changed := [new for own in renamed for old, new in own.items() if new != old]:
         note = "Ids that several cohorts use now start with the cohort's name."
-        notes.append(with_names(note, changed))
+        notes.add(note, about=changed)
     return renamed
 
 
-def _joined(
-    parts: Sequence[Part], renamed: Sequence[dict[str, str]], notes: list[str]
-) -> pd.DataFrame:
+def _joined(parts: Sequence[Part], renamed: Sequence[dict[str, str]], notes: Notes) -> pd.DataFrame:
     """Columns join whatever their letter case, and so do the names of sex, age, motion and site."""
     spelling, tables = {COHORT: f"{COHORT}_in_table"}, []
     for part, ids in zip(parts, renamed, strict=True):
@@ -115,10 +114,10 @@ def _joined(
         if joined := [
             f"{old} as {new}" for old, new in names.items() if old.casefold() != new.casefold()
         ]:
-            notes.append(f"From {part.name}, the pool holds {listing(joined)}.")
+            notes.add(f"From {part.name}, the pool holds {listing(joined)}.")
         own = {ID: table[ID].map(ids), COHORT: part.name, ID_IN_COHORT: table[ID]}
         tables.append(table.rename(columns=names).assign(**own))
     pooled = pd.concat(tables, ignore_index=True)
     if partial := [name for name in pooled if not all(name in own for own in tables)]:
-        notes.append(f"Not every cohort has the columns {listing(partial, 10)}.")
+        notes.add(f"Not every cohort has the columns {listing(partial, 10)}.")
     return pooled

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from neurotrait.core.errors import InputError, listing
-from neurotrait.core.folder import write_table
-from neurotrait.core.options import PathLike
-from neurotrait.core.origins import coding_pairs, refuse_unexplained, unexplained
-from neurotrait.core.participants import find_column
-from neurotrait.core.sample import Sample
-from neurotrait.core.selection import select_new
-from neurotrait.core.stored import Cohort, Study
-from neurotrait.core.transfer import Part, as_one_batch
+from neurotrait.cohorts.origins import coding_pairs, refuse_unexplained, unexplained
+from neurotrait.errors import InputError, listing
+from neurotrait.options import PathLike
+from neurotrait.storage.draft import write_table
+from neurotrait.storage.folders import Cohort, Study
+from neurotrait.study.arms import Part, as_one_batch
+from neurotrait.study.sample import Sample
+from neurotrait.study.selection import select_new
+from neurotrait.tables.participants import find_column
 
 
 def predict_cohort(
@@ -53,7 +53,7 @@ def predict_cohort(
     for id_, reason in new.sample.excluded:
         reasons.setdefault(reason, {})[id_] = None
     lost = [f"Left out ({reason}): {listing(ids)}." for reason, ids in reasons.items()]
-    table.attrs.update(path=out, notes=new.sample.notes + lost)
+    table.attrs.update(path=out, notes=[*new.sample.notes, *lost])
     return table
 
 
@@ -65,7 +65,7 @@ def _check_codes(study: Study, training: Sample, new: Part) -> bool:
         cells = table[find_column(table, name, "")]
         refuse_unexplained(cells, pairs, [study.name, new.name], training.table[name])
     if target in table and unexplained(table[target], pairs, training.table[training.target]):
-        new.sample.notes.append(
+        new.sample.notes.add(
             f"The column truth is empty, as nothing shows that {new.name} uses the codes of "
             f"{target} as the study did. The predictions are in the study's codes."
         )

@@ -16,9 +16,9 @@ import numpy as np
 
 import neurotrait
 from neurotrait import eeg, fmri
-from neurotrait.core.stored import FORMAT_VERSION
-from neurotrait.eeg.channels import SCALP
+from neurotrait.eeg.reading.channels import SCALP
 from neurotrait.simulation import scans, signals
+from neurotrait.storage.folders import FORMAT_VERSION
 
 
 def make_fmri(raw: Path, out: Path, rng: np.random.Generator) -> None:

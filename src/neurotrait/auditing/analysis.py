@@ -8,22 +8,19 @@ import pandas as pd
 
 from neurotrait.auditing.predictions import of_table
 from neurotrait.auditing.study import of_study
-from neurotrait.checks.blocks import check_movable, exact_blocks
-from neurotrait.checks.held_out import against_chance, compare_models
-from neurotrait.checks.suite import Checks
-from neurotrait.core.folder import write_folder
-from neurotrait.core.ids import stem_of
-from neurotrait.core.options import Table
-from neurotrait.core.participants import (
-    ID,
-)
-from neurotrait.core.selection import UNMET
-from neurotrait.core.stored import MANIFEST, Study
-from neurotrait.core.tasks import digest, write_json
+from neurotrait.options import Table
 from neurotrait.reporting import add_report
 from neurotrait.stats.splits import draw_folds
 from neurotrait.stats.subgroups import measure
-from neurotrait.studies import describe_classes, used_columns
+from neurotrait.storage.draft import write_folder
+from neurotrait.storage.files import digest, write_json
+from neurotrait.storage.folders import MANIFEST, Study
+from neurotrait.study.checks.suite import Checks
+from neurotrait.study.held_out import against_chance, compare_models
+from neurotrait.study.permutations import check_movable, exact_blocks
+from neurotrait.study.selection import UNMET
+from neurotrait.study.tables import describe_classes, used_columns
+from neurotrait.tables.ids import ID, stem_of
 
 KIND = "audit study"
 AUDITED = "audited"
@@ -78,7 +75,7 @@ def run_audit(
             "cross_validated": people.cross_validated,
             "tests": [],
             "checks": checks.write(draft, {AUDITED: held}, np.ones(len(folds), bool), seeded=False),
-            "notes": sample.notes,
+            "notes": list(sample.notes),
         }
         write_json(summary, draft.file("summary.json"))
         add_report(draft)

@@ -8,24 +8,18 @@ import pandas as pd
 from neurotrait.auditing.rows import check_ids, check_one_model
 from neurotrait.auditing.scores import CONFIDENCE, auc, from_confidence, read_meaning
 from neurotrait.auditing.training_rows import check_held_out
-from neurotrait.checks.blocks import block_columns
-from neurotrait.checks.columns import read_column, resolve, usual_confounds
-from neurotrait.checks.held_out import HeldOut
-from neurotrait.core.errors import InputError, listing, shorten
-from neurotrait.core.ids import plain_id
-from neurotrait.core.numbers import column_of, numbers
-from neurotrait.core.options import Table
-from neurotrait.core.participants import (
-    ID,
-    find_column,
-    origin_of,
-    read_rows,
-    value_key,
-    value_keys,
-)
-from neurotrait.core.sample import Sample
-from neurotrait.core.selection import select_sample
+from neurotrait.errors import InputError, listing, shorten
+from neurotrait.options import Table
 from neurotrait.stats.intervals import People
+from neurotrait.study.checks.columns import read_column, resolve, usual_confounds
+from neurotrait.study.held_out import HeldOut
+from neurotrait.study.permutations import block_columns
+from neurotrait.study.sample import Sample
+from neurotrait.study.selection import select_sample
+from neurotrait.tables.codes import value_key, value_keys
+from neurotrait.tables.ids import ID, plain_id
+from neurotrait.tables.numbers import column_of, numbers
+from neurotrait.tables.participants import find_column, origin_of, read_rows
 
 _BOOKKEEPING = ("predicted", "score", "fold", "seed", "parcel", "model")
 
@@ -82,7 +76,7 @@ def of_table(
     check_one_model(sample, others, repeats, correct, origin, independent=options["independent"])
     scores = None if values is None else values.groupby(cases).mean().to_numpy()[None]
     if len(table) > cases.max() + 1:
-        sample.notes.append("A person with several rows counts once, by their share of right ones.")
+        sample.notes.add("A person with several rows counts once, by their share of right ones.")
     sample.table = table.drop(columns=need)
     sample.table = sample.table.drop(
         columns=_outputs(sample, called, [*options["by"], *options["confound"]])
@@ -153,7 +147,7 @@ def _read_scores(
                 "of predicted classes with --predicted."
             )
         scores = from_confidence(scores, tool_calls)
-        sample.notes.append(
+        sample.notes.add(
             "The scores were the confidence in the predicted class, so they were converted to "
             f"scores for {sample.positive}."
         )
@@ -165,9 +159,9 @@ def _read_scores(
         # The threshold is on the scores as they stand, whichever class they are for.
         called = (scores > threshold) != is_reversed
         above = sample.negative if is_reversed else sample.positive
-        sample.notes.append(f"Scores above {threshold:g} count as {above}.")
+        sample.notes.add(f"Scores above {threshold:g} count as {above}.")
     if is_reversed:
-        sample.notes.append(f"High scores meant {sample.negative}, so they were reversed.")
+        sample.notes.add(f"High scores meant {sample.negative}, so they were reversed.")
         return -scores, called
     return scores, called
 
@@ -218,7 +212,7 @@ def _outputs(sample: Sample, called: pd.Series, typed: list[str]) -> list[str]:
         if name not in known and _repeats(read_column(sample.table, name), called)
     ]
     if copies:
-        sample.notes.append(f"Taken for outputs of the model, and not tested: {listing(copies)}.")
+        sample.notes.add(f"Taken for outputs of the model, and not tested: {listing(copies)}.")
     truth = value_keys(sample.table[sample.target])
     # A table of people may hold the target again, under its own name.
     twins = [
@@ -229,7 +223,7 @@ def _outputs(sample: Sample, called: pd.Series, typed: list[str]) -> list[str]:
         and value_keys(sample.table[name]).equals(truth)
     ]
     if twins:
-        sample.notes.append(f"Equal to the true class, so taken for it: {listing(twins)}.")
+        sample.notes.add(f"Equal to the true class, so taken for it: {listing(twins)}.")
     return list({*known, *copies, *twins})
 
 

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from neurotrait.core.errors import InputError, listing
-from neurotrait.core.numbers import as_floats
-from neurotrait.core.participants import COHORT, ID
-from neurotrait.core.sample import Sample
+from neurotrait.errors import InputError, listing
+from neurotrait.study.sample import Sample
+from neurotrait.tables.ids import ID
+from neurotrait.tables.numbers import as_floats
+from neurotrait.tables.participants import COHORT
 
 
 def _label(words: str) -> re.Pattern[str]:

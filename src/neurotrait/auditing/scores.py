@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from neurotrait.core.errors import InputError
-from neurotrait.core.sample import Sample
+from neurotrait.errors import InputError
+from neurotrait.study.sample import Sample
 
 CONFIDENCE = "predicted"
 """What a score is for, if it is the confidence in each row's predicted class."""

@@ -7,15 +7,16 @@ from typing import Any
 import pandas as pd
 
 from neurotrait.auditing.predictions import Audited
-from neurotrait.checks.held_out import HeldOut
-from neurotrait.core.errors import InputError
-from neurotrait.core.numbers import column_of
-from neurotrait.core.origins import sources_of
-from neurotrait.core.participants import ID, has_column
-from neurotrait.core.sample import Sample
-from neurotrait.core.selection import condition_column, select_sample
-from neurotrait.core.stored import Cohort, Study
+from neurotrait.cohorts.origins import sources_of
+from neurotrait.errors import InputError
 from neurotrait.stats.intervals import People
+from neurotrait.storage.folders import Cohort, Study
+from neurotrait.study.held_out import HeldOut
+from neurotrait.study.sample import Sample
+from neurotrait.study.selection import condition_column, select_sample
+from neurotrait.tables.ids import ID
+from neurotrait.tables.numbers import column_of
+from neurotrait.tables.participants import has_column
 
 _RECORDED = ("truth", "predicted", "score", "score_for", "repeats", "leave_out", "independent")
 
@@ -51,12 +52,12 @@ def of_study(study: Study, choices: dict[str, Any], options: dict[str, Any]) -> 
         **choices,
     )
     if not cohort and "cohort_folder" in study.summary:
-        sample.notes.append(
+        sample.notes.add(
             "The study's cohort was not found, so its other columns were not screened. Give its "
             "folder as --participants."
         )
     if "parcel" in rows:
-        sample.notes.append(
+        sample.notes.add(
             "These are means over all parcels, significant or not. To audit one, give the study's "
             "predictions.tsv with --where parcel=LABEL, and the cohort's table as --participants."
         )
@@ -66,7 +67,7 @@ def of_study(study: Study, choices: dict[str, Any], options: dict[str, Any]) -> 
     scores = scores.loc[pd.MultiIndex.from_frame(cases.table[[ID, cases.target]])].to_numpy().T
     threshold = options["threshold"]
     if threshold is not None:
-        sample.notes.append(f"Scores above {threshold:g} count as {sample.positive}.")
+        sample.notes.add(f"Scores above {threshold:g} count as {sample.positive}.")
     people = People(cases.labels, cases.units, study.summary.get("cross_validated", True))
     called = (scores > (threshold or 0)).astype(float)
     return Audited(study.name, sample, HeldOut(people, scores, called))

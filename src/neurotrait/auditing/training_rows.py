@@ -9,12 +9,13 @@ import pandas as pd
 from scipy import stats
 
 from neurotrait.auditing.rows import squeezed
-from neurotrait.checks.blocks import block_columns
-from neurotrait.checks.columns import kind_of
-from neurotrait.core.errors import InputError, listing
-from neurotrait.core.participants import COHORT, value_key
-from neurotrait.core.sample import Sample
-from neurotrait.core.selection import condition_column
+from neurotrait.errors import InputError, listing
+from neurotrait.study.checks.columns import kind_of
+from neurotrait.study.permutations import block_columns
+from neurotrait.study.sample import Sample
+from neurotrait.study.selection import condition_column
+from neurotrait.tables.codes import value_key
+from neurotrait.tables.participants import COHORT
 
 _PART = r"(?:fold|set|data|split|sample|part|partition|cohort|cv|outer|inner|\d)*"
 _TRAINING = re.compile(f"{_PART}(?:train|training|trainval|insample|inbag|apparent){_PART}")

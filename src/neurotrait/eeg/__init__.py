@@ -2,14 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from neurotrait.core.options import lazy
-from neurotrait.eeg.commands.prepare import prepare
-from neurotrait.eeg.commands.study import search, study
+from neurotrait.api.eeg_prepare import prepare
+from neurotrait.api.eeg_study import search, study
+from neurotrait.options import lazy
 
 if TYPE_CHECKING:
-    from neurotrait.eeg.artifacts import asr
     from neurotrait.eeg.estimator import ShallowClassifier
-    from neurotrait.eeg.shallow import ShallowNet
+    from neurotrait.eeg.networks.shallow import ShallowNet
+    from neurotrait.eeg.preparing.artifacts import asr
 
 __all__ = ["ShallowClassifier", "ShallowNet", "asr", "prepare", "search", "study"]
-__getattr__ = lazy(__name__, ShallowClassifier="estimator", ShallowNet="shallow", asr="artifacts")
+__getattr__ = lazy(
+    __name__,
+    ShallowClassifier="estimator",
+    ShallowNet="networks.shallow",
+    asr="preparing.artifacts",
+)

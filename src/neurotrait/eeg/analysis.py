@@ -5,21 +5,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from neurotrait.checks.blocks import check_movable, exact_blocks
-from neurotrait.checks.suite import Checks
-from neurotrait.core.errors import InputError, listing, shorten
-from neurotrait.core.stored import Study
-from neurotrait.core.transfer import Part
-from neurotrait.core.workers import Workers
 from neurotrait.eeg import design
-from neurotrait.eeg.baselines import feature_tasks
-from neurotrait.eeg.networks import source_digest
+from neurotrait.eeg.features.windows import CONTROLS, StoredWindows
+from neurotrait.eeg.models.baselines import feature_tasks
+from neurotrait.eeg.models.runs import NETWORK, Run
+from neurotrait.eeg.networks.architectures import source_digest
+from neurotrait.eeg.networks.training import Training
 from neurotrait.eeg.results import write_results
-from neurotrait.eeg.runs import NETWORK, Run
-from neurotrait.eeg.training import Training
-from neurotrait.eeg.windows import CONTROLS, StoredWindows
+from neurotrait.errors import InputError, listing, shorten
+from neurotrait.execution.workers import Workers
 from neurotrait.reporting import add_report
-from neurotrait.studies import write_study
+from neurotrait.storage.folders import Study
+from neurotrait.study.arms import Part
+from neurotrait.study.checks.suite import Checks
+from neurotrait.study.permutations import check_movable, exact_blocks
+from neurotrait.study.tables import write_study
 
 KIND = "EEG study"
 _SHORTCUTS = ("--device cuda", "fewer --seeds or --epochs", "a smaller --train-size")

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from neurotrait.checks.blocks import leave_out_folds
-from neurotrait.core.errors import InputError, check_range, counted, listing
-from neurotrait.core.ids import bare_id
-from neurotrait.core.origins import sources_of
-from neurotrait.core.overlap import members_of, own_ids, refuse_shared, shared_people
-from neurotrait.core.participants import COHORT, ID
-from neurotrait.core.sample import Sample
-from neurotrait.core.transfer import Part
-from neurotrait.eeg.recipe import Recipe
-from neurotrait.eeg.training import Split
-from neurotrait.stats.identity import same_person
+from neurotrait.cohorts.identity import same_person
+from neurotrait.cohorts.origins import sources_of
+from neurotrait.cohorts.overlap import members_of, own_ids, refuse_shared, shared_people
+from neurotrait.eeg.networks.training import Split
+from neurotrait.eeg.preparing.recipe import Recipe
+from neurotrait.errors import InputError, check_range, counted, listing
 from neurotrait.stats.splits import check_folds, draw_folds, hold_out
+from neurotrait.study.arms import Part
+from neurotrait.study.permutations import leave_out_folds
+from neurotrait.study.sample import Sample
+from neurotrait.tables.ids import ID, bare_id
+from neurotrait.tables.participants import COHORT
 
 VALIDATION_SHARE = 0.15
 _TEST_NAMES = ("eval", "test")
@@ -102,7 +102,7 @@ def common_channels(training: Part, tests: Sequence[Part]) -> list[str]:
         name for name in ours if all(name in test.cohort.summary["channels"] for test in tests)
     ]
     if common != ours:
-        training.sample.notes.append(
+        training.sample.notes.add(
             f"A cohort lacks {listing(sorted(set(ours) - set(common)))}, so all "
             f"use the {len(common)} common channels, referenced to their own average."
         )
@@ -119,7 +119,7 @@ def check_alike(trained_on: dict[str, object], test: Part) -> None:
         )
     # The crop chooses which seconds are scored, and treats none of them differently.
     if ours.crop != theirs.crop:
-        test.sample.notes.append(
+        test.sample.notes.add(
             f"{test.name} holds seconds {theirs.crop[0]:g} to {theirs.crop[1]:g} of its "
             f"recordings, and the first cohort seconds {ours.crop[0]:g} to {ours.crop[1]:g}."
         )
@@ -180,7 +180,7 @@ def separate(training: Part, test: Part, drop: str | None) -> None:
     side = int(drop == "test")
     (losing, other), ids = (training, test)[:: 1 - 2 * side], {pair[side] for pair in pairs}
     losing.sample.drop(losing.sample.table[ID].isin(ids), f"also in {other.name}")
-    losing.sample.notes.append(
+    losing.sample.notes.add(
         f"Removed from {losing.name}, as also in {other.name}: {counted(len(ids), 'person')}."
     )
     if len(set(losing.sample.labels)) < 2:

@@ -10,15 +10,15 @@ from scipy import special
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from neurotrait.core.cards import current_card, probe
-from neurotrait.core.device import choose_workers
-from neurotrait.core.errors import InputError
-from neurotrait.eeg.commands.study import BATCH_SIZE, DROPOUT, EPOCHS, LEARNING_RATE, WEIGHT_DECAY
+from neurotrait.api.eeg_study import BATCH_SIZE, DROPOUT, EPOCHS, LEARNING_RATE, WEIGHT_DECAY
 from neurotrait.eeg.design import VALIDATION_SHARE
-from neurotrait.eeg.networks import CROP_SAMPLES
-from neurotrait.eeg.scoring import Feed
-from neurotrait.eeg.training import Split, Training, train
-from neurotrait.eeg.windows import HeldWindows
+from neurotrait.eeg.features.windows import ArrayWindows
+from neurotrait.eeg.networks.architectures import CROP_SAMPLES
+from neurotrait.eeg.networks.scoring import Feed
+from neurotrait.eeg.networks.training import Split, Training, train
+from neurotrait.errors import InputError
+from neurotrait.execution.cards import current_card, probe
+from neurotrait.execution.device import choose_workers
 from neurotrait.stats.estimators import TwoClassEstimator
 from neurotrait.stats.splits import hold_out
 
@@ -110,4 +110,4 @@ def _feed(X: np.ndarray, device: str, most: int) -> Feed:
     if X.shape[2] < CROP_SAMPLES:
         X = X.take(np.arange(CROP_SAMPLES), axis=2, mode="wrap")
     rows = np.arange(len(X))
-    return Feed(HeldWindows(rows, rows, X.shape[1], X.shape[2], X), device, most)
+    return Feed(ArrayWindows(rows, rows, X.shape[1], X.shape[2], X), device, most)

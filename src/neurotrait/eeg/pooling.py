@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurotrait.core.folder import Draft
-from neurotrait.core.origins import sources_of
-from neurotrait.core.participants import ID
-from neurotrait.core.tasks import Parts, Result, Task, write_array
-from neurotrait.core.transfer import Part
-from neurotrait.core.workers import Workers
-from neurotrait.eeg.clean import RATE, normalise
+from neurotrait.cohorts.origins import sources_of
 from neurotrait.eeg.design import common_channels, overlap_of, signatures
-from neurotrait.eeg.recipe import Recipe
-from neurotrait.eeg.windows import StoredWindows
+from neurotrait.eeg.features.windows import StoredWindows
+from neurotrait.eeg.preparing.clean import RATE, normalise
+from neurotrait.eeg.preparing.recipe import Recipe
+from neurotrait.execution.tasks import Task
+from neurotrait.execution.workers import Workers
+from neurotrait.storage.draft import Draft
+from neurotrait.storage.files import write_array
+from neurotrait.storage.parts import Parts, Result
+from neurotrait.study.arms import Part
+from neurotrait.tables.ids import ID
 
 
 def shared_ids(first: Part, second: Part) -> list[tuple[str, str]]:

@@ -5,19 +5,24 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from neurotrait.core.device import choose_workers
-from neurotrait.core.errors import InputError, listing, shorten
-from neurotrait.core.origins import sources_of
-from neurotrait.core.overlap import leave_out_shared
-from neurotrait.core.participants import ID
-from neurotrait.core.sample import Sample
-from neurotrait.core.stored import Study
-from neurotrait.core.transfer import Part
+from neurotrait.cohorts.origins import sources_of
+from neurotrait.cohorts.overlap import leave_out_shared
 from neurotrait.eeg.design import check_alike, overlap_of
-from neurotrait.eeg.networks import TITLES, network_name, outputs_for_fixed_input, source_digest
-from neurotrait.eeg.scoring import Feed, Network
-from neurotrait.eeg.windows import StoredWindows
-from neurotrait.studies import predictions
+from neurotrait.eeg.features.windows import StoredWindows
+from neurotrait.eeg.networks.architectures import (
+    TITLES,
+    network_name,
+    outputs_for_fixed_input,
+    source_digest,
+)
+from neurotrait.eeg.networks.scoring import Feed, Network
+from neurotrait.errors import InputError, listing, shorten
+from neurotrait.execution.device import choose_workers
+from neurotrait.storage.folders import Study
+from neurotrait.study.arms import Part
+from neurotrait.study.sample import Sample
+from neurotrait.study.tables import predictions
+from neurotrait.tables.ids import ID
 
 
 def predict_recordings(

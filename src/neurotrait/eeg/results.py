@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from safetensors.torch import load
 
-from neurotrait.checks.held_out import HeldOut, against_chance, compare_models, described
-from neurotrait.checks.suite import Checks
-from neurotrait.core.folder import Draft
-from neurotrait.core.participants import ID
-from neurotrait.core.sample import Sample
-from neurotrait.core.transfer import Part
-from neurotrait.eeg.baselines import BASELINES, baseline_scores
 from neurotrait.eeg.design import VALIDATION_SHARE, signatures
-from neurotrait.eeg.networks import TITLES, build, outputs_for_fixed_input
-from neurotrait.eeg.runs import NETWORK, Run
-from neurotrait.eeg.training import CURVES, Split
+from neurotrait.eeg.models.baselines import BASELINES, baseline_scores
+from neurotrait.eeg.models.runs import NETWORK, Run
+from neurotrait.eeg.networks.architectures import TITLES, build, outputs_for_fixed_input
+from neurotrait.eeg.networks.training import CURVES, Split
 from neurotrait.stats.intervals import People
 from neurotrait.stats.scores import standard_error
-from neurotrait.studies import predictions, write_models, write_shared
+from neurotrait.storage.draft import Draft
+from neurotrait.study.arms import Part
+from neurotrait.study.checks.suite import Checks
+from neurotrait.study.held_out import HeldOut, against_chance, compare_models, described
+from neurotrait.study.sample import Sample
+from neurotrait.study.tables import predictions, write_models, write_shared
+from neurotrait.tables.ids import ID
 
 
 def write_results(
@@ -131,7 +131,7 @@ def _write_training(draft: Draft, cases: Sample, run: Run) -> None:
     draft.table("splits", pd.concat(roles).drop_duplicates())
     at_once = min(run.record(index)["at_once"] for index in range(len(run.fits)))
     if at_once < run.settings.batch_size:
-        cases.notes.append(
+        cases.notes.add(
             f"For lack of GPU memory, batches went through in parts of {at_once} windows, each "
             "with its own batch-norm statistics."
         )

@@ -10,22 +10,23 @@ import numpy as np
 import optuna
 import pandas as pd
 
-from neurotrait.core.device import one_thread
-from neurotrait.core.errors import check_range
-from neurotrait.core.folder import Draft
-from neurotrait.core.participants import ID
-from neurotrait.core.stored import Study
-from neurotrait.core.tasks import Result, Task
-from neurotrait.core.transfer import Part
-from neurotrait.core.workers import Workers
 from neurotrait.eeg import design
-from neurotrait.eeg.networks import source_digest
-from neurotrait.eeg.scoring import Feed
-from neurotrait.eeg.training import Diverged, Split, Training, seconds, train
-from neurotrait.eeg.windows import StoredWindows, Windows
+from neurotrait.eeg.features.windows import StoredWindows, Windows
+from neurotrait.eeg.networks.architectures import source_digest
+from neurotrait.eeg.networks.scoring import Feed
+from neurotrait.eeg.networks.training import Diverged, Split, Training, seconds, train
+from neurotrait.errors import check_range
+from neurotrait.execution.device import one_thread
+from neurotrait.execution.tasks import Task
+from neurotrait.execution.workers import Workers
 from neurotrait.reporting import add_report
 from neurotrait.stats.splits import hold_out
-from neurotrait.studies import write_shared, write_study
+from neurotrait.storage.draft import Draft
+from neurotrait.storage.folders import Study
+from neurotrait.storage.parts import Result
+from neurotrait.study.arms import Part
+from neurotrait.study.tables import write_shared, write_study
+from neurotrait.tables.ids import ID
 
 KIND = "EEG search study"
 _TEST_SHARE = 0.2

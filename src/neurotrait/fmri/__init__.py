@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from neurotrait.core.options import lazy
-from neurotrait.fmri.commands.interpret import interpret, volumes
-from neurotrait.fmri.commands.prepare import prepare
-from neurotrait.fmri.commands.study import study
+from neurotrait.api.fmri_interpret import interpret, volumes
+from neurotrait.api.fmri_prepare import prepare
+from neurotrait.api.fmri_study import study
+from neurotrait.options import lazy
 
 if TYPE_CHECKING:
     from neurotrait.fmri.estimator import ParcelClassifier

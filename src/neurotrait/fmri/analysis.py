@@ -7,37 +7,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurotrait.checks.blocks import labellings_of
-from neurotrait.checks.suite import Checks
-from neurotrait.core.errors import InputError, counted, listing
-from neurotrait.core.notes import with_names
-from neurotrait.core.options import Table
-from neurotrait.core.origins import sources_of
-from neurotrait.core.overlap import refuse_shared, shared_people
-from neurotrait.core.participants import ID
-from neurotrait.core.ranges import within
-from neurotrait.core.stored import Study
-from neurotrait.core.tasks import digest
-from neurotrait.core.transfer import Part
-from neurotrait.core.workers import Workers
-from neurotrait.fmri import resampling
-from neurotrait.fmri.alignment import check_alignment
-from neurotrait.fmri.connections import (
+from neurotrait.cohorts.origins import sources_of
+from neurotrait.cohorts.overlap import refuse_shared, shared_people
+from neurotrait.errors import InputError, counted, listing
+from neurotrait.execution.workers import Workers
+from neurotrait.fmri.design import make_design, nuisance_of, parse_grid
+from neurotrait.fmri.features.alignment import check_alignment
+from neurotrait.fmri.features.connections import (
     MAX_DEAD_SHARE,
     align,
     parcel_table,
     same_data,
     usable_parcels,
 )
-from neurotrait.fmri.design import make_design, nuisance_of, parse_grid
-from neurotrait.fmri.maps import copy_atlas
-from neurotrait.fmri.models import STACK, TANGENT, WHOLE_BRAIN, Group, Job, Reader, run_jobs
-from neurotrait.fmri.networks import networks_of
+from neurotrait.fmri.interpreting import resampling
+from neurotrait.fmri.interpreting.maps import copy_atlas
+from neurotrait.fmri.interpreting.networks import networks_of
+from neurotrait.fmri.interpreting.stability import difference_task
+from neurotrait.fmri.models.jobs import STACK, TANGENT, WHOLE_BRAIN, Group, Job, Reader, run_jobs
 from neurotrait.fmri.results import write_results
-from neurotrait.fmri.stability import difference_task
+from neurotrait.options import Table
 from neurotrait.reporting import add_report
 from neurotrait.stats.intervals import People
-from neurotrait.studies import write_study
+from neurotrait.storage.files import digest
+from neurotrait.storage.folders import Study
+from neurotrait.study.arms import Part
+from neurotrait.study.checks.suite import Checks
+from neurotrait.study.permutations import labellings_of
+from neurotrait.study.tables import write_study
+from neurotrait.tables.ids import ID
+from neurotrait.tables.ranges import within
 
 KIND = "fMRI study"
 _UNRECORDED = {"models": [WHOLE_BRAIN, TANGENT], "reliability": 0, "networks": False, "by": []}
@@ -134,7 +133,7 @@ def _parcels(training: Part, parcels: str | None) -> pd.DataFrame:
             f"See {cohort.path / 'dead_parcels.tsv'}."
         )
     if not table["usable"].all():
-        sample.notes.append(
+        sample.notes.add(
             f"Left out of every model, as dead in over {MAX_DEAD_SHARE:.0%} of the sample: "
             f"parcel {listing(table['parcel'][~table['usable']], 20)}."
         )
@@ -147,7 +146,7 @@ def _parcels(training: Part, parcels: str | None) -> pd.DataFrame:
             f"Connections of {counted(imputed['parcel'].nunique(), 'dead parcel')} were imputed "
             f"from training people for {counted(imputed[ID].nunique(), 'person')}."
         )
-        sample.notes.append(with_names(note, imputed[ID].unique()))
+        sample.notes.add(note, about=imputed[ID].unique())
     return table
 
 

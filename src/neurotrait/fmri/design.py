@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from neurotrait.checks.blocks import (
+from neurotrait.errors import InputError, counted
+from neurotrait.fmri.models.classifier import Design
+from neurotrait.fmri.models.jobs import STACK
+from neurotrait.stats.permutations import ALPHA, permute_labels
+from neurotrait.stats.scaling import FEWEST_IN_BATCH, Nuisance
+from neurotrait.stats.splits import check_folds, draw_folds, inner_splits
+from neurotrait.study.permutations import (
     block_columns,
     check_movable,
     exact_blocks,
     fine_blocks,
     leave_out_folds,
 )
-from neurotrait.core.errors import InputError, counted
-from neurotrait.core.sample import Sample
-from neurotrait.fmri.classifier import Design
-from neurotrait.fmri.models import STACK
-from neurotrait.fmri.scaling import FEWEST_IN_BATCH, Nuisance
-from neurotrait.stats.permutations import ALPHA, permute_labels
-from neurotrait.stats.splits import check_folds, draw_folds, inner_splits
+from neurotrait.study.sample import Sample
 
 
 def parse_grid(option: str, given: Sequence[float | str], scale: float | None) -> list[float]:
@@ -53,7 +53,7 @@ def nuisance_of(sample: Sample, like: Sample | None = None) -> Nuisance:
         )
     if like:
         batches = -1 - batches  # codes that no training batch has
-        sample.notes.append(
+        sample.notes.add(
             f"With --harmonise {column}, test people were standardised among themselves. Their "
             "score holds for groups with that mix of the classes, not for people who come singly."
         )
@@ -84,12 +84,12 @@ def make_design(sample: Sample, options: dict[str, Any]) -> Design:
         raise InputError("Too few people for inner folds. Use --C 1 --gamma scale, and no stack.")
 
     if options["permutations"] and 1 / len(labellings) > ALPHA:
-        sample.notes.append(
+        sample.notes.add(
             f"With {counted(options['permutations'], 'permutation')} no p-value can reach {ALPHA}."
         )
     frozen = int((labellings == labels).all(0).sum())
     if frozen and options["permutations"] >= 100:
-        sample.notes.append(
+        sample.notes.add(
             f"The labels of {counted(frozen, 'person')} never moved in a permutation, as nobody of "
             "the other class could swap with them. The test stays valid but loses power."
         )

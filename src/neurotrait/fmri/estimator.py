@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from neurotrait.core.errors import InputError, listing, shorten
-from neurotrait.core.precision import true_float32
+from neurotrait.errors import InputError, listing, shorten
+from neurotrait.execution.precision import true_float32
 from neurotrait.fmri.design import parse_grid
-from neurotrait.fmri.scaling import Nuisance, standardise
-from neurotrait.fmri.svm import decision_values
+from neurotrait.fmri.models.svm import decision_values
 from neurotrait.stats.estimators import TwoClassEstimator
+from neurotrait.stats.scaling import Nuisance, standardise
 
 _ACCEPTED = {"allow_nd": True, "ensure_all_finite": "allow-nan"}
 

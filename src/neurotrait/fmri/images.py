@@ -13,8 +13,8 @@ import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
 
-from neurotrait.core.errors import InputError, raise_if_passing, shorten
-from neurotrait.core.held import Held, Source
+from neurotrait.cohorts.in_memory import InMemory, Source
+from neurotrait.errors import InputError, raise_if_passing, shorten
 
 SUFFIXES = (".nii", ".nii.gz")
 CIFTI_SUFFIXES = tuple(f".{kind}.nii" for kind in ("dtseries", "ptseries", "pconn", "dlabel"))
@@ -55,7 +55,7 @@ def _reading(path: Source) -> Iterator[None]:
 
 
 def is_cifti(path: Source) -> bool:
-    if isinstance(path, Held):
+    if isinstance(path, InMemory):
         return isinstance(path.value, nib.Cifti2Image)
     return path.name.lower().endswith(CIFTI_SUFFIXES)
 
@@ -65,7 +65,7 @@ def open_nifti(path: Source) -> Any:
     with _reading(path):
         if isinstance(path, Path) and path.name.lower().endswith(SUFFIXES):
             _read_header(path)
-        image: Any = path.value if isinstance(path, Held) else nib.load(path)
+        image: Any = path.value if isinstance(path, InMemory) else nib.load(path)
     shape = image.shape
     if not isinstance(image, nib.Nifti1Pair) or len(shape) < 3:
         raise InputError(f"{path} is not a NIfTI volume; its shape is {shape}.")
@@ -107,7 +107,7 @@ def _read_header(path: Path) -> Any:
         return kind.from_fileobj(io.BytesIO(whole), check=False)
 
 
-def held_values(held: Held) -> np.ndarray:
+def held_values(held: InMemory) -> np.ndarray:
     """Return all values of an image in memory, which nibabel may yet have to read."""
     image = held.value if is_cifti(held) else open_nifti(held)
     if np.prod(image.shape, dtype=float) > MAX_VALUES:
@@ -133,7 +133,7 @@ def repetition_time(image: Any) -> float | None:
 
 def read_voxels(path: Source, voxels: np.ndarray) -> np.ndarray:
     """Return (volumes, voxels) for flat indices in Fortran order. The image is never held whole."""
-    if isinstance(path, Held):
+    if isinstance(path, InMemory):
         whole = held_values(path)
         chosen = whole[np.unravel_index(voxels, whole.shape[:3], order="F")]
         return np.ascontiguousarray(chosen.reshape(len(voxels), whole.shape[3]).T, np.float32)
@@ -162,7 +162,7 @@ def read_voxels(path: Source, voxels: np.ndarray) -> np.ndarray:
 
 def open_cifti(path: Source) -> Cifti:
     """Read the NIfTI-2 container directly: `nibabel.load` refuses files whose pixdim is zero."""
-    if isinstance(path, Held):
+    if isinstance(path, InMemory):
         with _reading(path):
             return Cifti(held_values(path), *_axes(path.value.header, path.value.shape))
     with _reading(path):

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from neurotrait.core.errors import InputError, counted
-from neurotrait.core.origins import coding_pairs, sources_of, unexplained
-from neurotrait.core.participants import COHORT, value_key, value_keys
-from neurotrait.core.sample import Sample
-from neurotrait.core.stored import Study
-from neurotrait.core.transfer import Part
+from neurotrait.cohorts.origins import coding_pairs, sources_of, unexplained
+from neurotrait.errors import InputError, counted
+from neurotrait.storage.folders import Study
+from neurotrait.study.arms import Part
+from neurotrait.study.sample import Sample
+from neurotrait.tables.codes import value_key, value_keys
+from neurotrait.tables.participants import COHORT
 
 FEWEST_AT_NEW_SITE = 20
 _WIDEST_GAP_IN_SHARE = 0.3
@@ -27,7 +28,7 @@ def batches_of_new_people(study: Study, training: Sample, new: Part) -> np.ndarr
     for number, (_, people) in enumerate(table[batches < 0].groupby(value_keys(table[column]))):
         _check_new_site(people, column, training, new.sample.target)
         batches[table.index.isin(people.index)] = -1 - number
-        new.sample.notes.append(
+        new.sample.notes.add(
             f"The study never saw {column} {people[column].iloc[0]}, so its people were "
             "standardised among themselves. That needs a mix of the classes like that in training."
         )

@@ -6,17 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurotrait.core.errors import listing
-from neurotrait.core.folder import Draft
-from neurotrait.core.origins import sources_of
-from neurotrait.core.overlap import shared_people
-from neurotrait.core.participants import ID
-from neurotrait.core.tasks import array_file
-from neurotrait.core.transfer import Part
-from neurotrait.core.workers import Workers
-from neurotrait.fmri.alignment import check_alignment
-from neurotrait.fmri.connections import Connections, align, parcel_table, same_data, usable_parcels
-from neurotrait.fmri.maps import copy_atlas
+from neurotrait.cohorts.origins import sources_of
+from neurotrait.cohorts.overlap import shared_people
+from neurotrait.errors import listing
+from neurotrait.execution.workers import Workers
+from neurotrait.fmri.features.alignment import check_alignment
+from neurotrait.fmri.features.connections import (
+    Connections,
+    align,
+    parcel_table,
+    same_data,
+    usable_parcels,
+)
+from neurotrait.fmri.interpreting.maps import copy_atlas
+from neurotrait.notes import Notes
+from neurotrait.storage.draft import Draft
+from neurotrait.storage.files import array_file
+from neurotrait.study.arms import Part
+from neurotrait.tables.ids import ID
 
 
 def shared_ids(first: Part, second: Part) -> list[tuple[str, str]]:
@@ -29,13 +36,13 @@ def shared_ids(first: Part, second: Part) -> list[tuple[str, str]]:
 def write_pool(
     draft: Draft, parts: Sequence[Part], renamed: Sequence[dict[str, str]], workers: Workers
 ) -> dict[str, Any]:
-    first, notes = parts[0], list(parts[0].sample.notes)
+    first, notes = parts[0], Notes(parts[0].sample.notes)
     aligned = _aligned(parts)
-    first.sample.notes[:] = notes
+    first.sample.notes._texts = notes._texts
     common = np.flatnonzero(np.min([own.places for own in aligned], axis=0) >= 0)
     parcels = first.cohort.parcels.iloc[aligned[0].places[common]]
     if len(lost := first.cohort.parcels["parcel"].drop(parcels.index)):
-        first.sample.notes.append(f"Left out, as a cohort lacks them: parcel {listing(lost, 10)}.")
+        first.sample.notes.add(f"Left out, as a cohort lacks them: parcel {listing(lost, 10)}.")
 
     n_people = sum(len(own.people) for own in aligned)
     with array_file(draft.file("connectomes.npy"), (len(common), n_people, len(common))) as file:

@@ -7,21 +7,21 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from neurotrait.core.device import choose_workers
-from neurotrait.core.origins import sources_of
-from neurotrait.core.overlap import leave_out_shared, shared_people
-from neurotrait.core.participants import ID
-from neurotrait.core.sample import Sample
-from neurotrait.core.stored import Study
-from neurotrait.core.tasks import Parts
-from neurotrait.core.transfer import Part
-from neurotrait.fmri.alignment import check_alignment
-from neurotrait.fmri.connections import Connections, align, same_data
+from neurotrait.cohorts.origins import sources_of
+from neurotrait.cohorts.overlap import leave_out_shared, shared_people
+from neurotrait.execution.device import choose_workers
 from neurotrait.fmri.design import nuisance_of
-from neurotrait.fmri.models import STACK, TANGENT, Group, Reader, apply_model, stack
+from neurotrait.fmri.features.alignment import check_alignment
+from neurotrait.fmri.features.connections import Connections, align, same_data
+from neurotrait.fmri.models.jobs import STACK, TANGENT, Group, Reader, apply_model, stack
 from neurotrait.fmri.new_sites import batches_of_new_people
-from neurotrait.fmri.scaling import Nuisance
-from neurotrait.studies import predictions
+from neurotrait.stats.scaling import Nuisance
+from neurotrait.storage.folders import Study
+from neurotrait.storage.parts import Parts
+from neurotrait.study.arms import Part
+from neurotrait.study.sample import Sample
+from neurotrait.study.tables import predictions
+from neurotrait.tables.ids import ID
 
 
 def predict_people(study: Study, new: Part, drop_shared: bool, device: str | None) -> pd.DataFrame:

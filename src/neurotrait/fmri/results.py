@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurotrait.checks.held_out import HeldOut, compare_models
-from neurotrait.checks.suite import Checks
-from neurotrait.core.folder import Draft
-from neurotrait.core.transfer import Part
-from neurotrait.fmri import maps, networks, stability
-from neurotrait.fmri.models import PARCEL_MEAN, STACK, WHOLE_BRAIN, Job, stack, stack_within
+from neurotrait.fmri.interpreting import maps, networks, stability
+from neurotrait.fmri.models.jobs import PARCEL_MEAN, STACK, WHOLE_BRAIN, Job, stack, stack_within
 from neurotrait.stats.comparisons import overlap
 from neurotrait.stats.confounding import SIGNIFICANT
 from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import ALPHA, p_values, threshold
 from neurotrait.stats.scores import fixed_scores
-from neurotrait.studies import predictions, write_models, write_shared
+from neurotrait.storage.draft import Draft
+from neurotrait.study.arms import Part
+from neurotrait.study.checks.suite import Checks
+from neurotrait.study.held_out import HeldOut, compare_models
+from neurotrait.study.tables import predictions, write_models, write_shared
 
 TOP_PERCENT = 3.0
 

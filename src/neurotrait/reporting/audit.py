@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from neurotrait.core.errors import counted
-from neurotrait.core.stored import Study
+from neurotrait.errors import counted
 from neurotrait.reporting.words import chance, scored
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.stats.subgroups import GAP, TOO_FEW
+from neurotrait.storage.folders import Study
 
 TEMPLATE = "audit.html"
 

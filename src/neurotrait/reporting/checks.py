@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurotrait.core.errors import listing, shorten
-from neurotrait.core.stored import Study
+from neurotrait.errors import listing, shorten
 from neurotrait.reporting import subgroups
 from neurotrait.reporting.drawing import BLUE, GREY, ORANGE, SERIES, percent_axis, picture
 from neurotrait.stats.confounding import GOES_WITH, SIGNIFICANT, UNEVEN
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.stats.subgroups import GAP, NO_GAP, SMALL_GAP, TOO_FEW
+from neurotrait.storage.folders import Study
 
 TITLES = {
     "parcel_mean": "Parcels, on average",
@@ -196,7 +196,7 @@ def _models(figure: Any, table: pd.DataFrame) -> None:
         axes, table, "balanced_accuracy", colours=[special.get(m, GREY) for m in table["model"]]
     )
     axes.set_yticks(range(len(table)), map(title, table["model"]))
-    percent_axis(axes.xaxis, "Held-out balanced accuracy")
+    percent_axis(axes.xaxis, "InMemory-out balanced accuracy")
 
 
 def _subgroups(figure: Any, table: pd.DataFrame) -> None:
@@ -226,5 +226,5 @@ def _sizes(figure: Any, table: pd.DataFrame) -> None:
     axes.minorticks_off()
     axes.set_xticks(sizes := table["n_training"].unique(), map(str, sizes))
     axes.set_xlabel("People trained on")
-    percent_axis(axes.yaxis, "Held-out balanced accuracy")
+    percent_axis(axes.yaxis, "InMemory-out balanced accuracy")
     figure.legend(loc="outside upper center", ncols=3)

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from neurotrait.core.errors import shorten
-from neurotrait.core.stored import Study
+from neurotrait.errors import shorten
 from neurotrait.reporting.drawing import BLUE, ORANGE, percent_axis, picture
+from neurotrait.storage.folders import Study
 
 
 def content(studies: Mapping[str, Study]) -> dict[str, Any]:

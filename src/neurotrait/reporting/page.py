@@ -6,26 +6,21 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from neurotrait.core.disclosure import count_excluded, notes_to_show
-from neurotrait.core.errors import counted
-from neurotrait.core.folder import Draft
-from neurotrait.core.ids import file_stem
-from neurotrait.core.notes import FEWEST_SHOWN
-from neurotrait.core.stored import Study, inside
-from neurotrait.core.tasks import atomic
-from neurotrait.reporting import (
-    audit,
-    checks,
-    eeg,
-    eeg_cohort,
-    eeg_search,
-    fmri,
-    fmri_cohort,
-    overview,
-    pool,
-)
+from neurotrait.cohorts.disclosure import count_excluded, notes_to_show
+from neurotrait.errors import counted
+from neurotrait.notes import FEWEST_SHOWN
+from neurotrait.reporting import audit, checks, overview, pool
 from neurotrait.reporting.citations import Citations
 from neurotrait.reporting.drawing import Picture
+from neurotrait.reporting.eeg import cohort as eeg_cohort
+from neurotrait.reporting.eeg import search as eeg_search
+from neurotrait.reporting.eeg import study as eeg
+from neurotrait.reporting.fmri import cohort as fmri_cohort
+from neurotrait.reporting.fmri import study as fmri
+from neurotrait.storage.draft import Draft
+from neurotrait.storage.files import atomic
+from neurotrait.storage.folders import Study, inside
+from neurotrait.tables.ids import file_stem
 
 _KINDS: dict[str, Any] = {
     "fMRI study": fmri,

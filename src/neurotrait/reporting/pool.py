@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from neurotrait.core.errors import counted, listing
-from neurotrait.core.stored import Study
+from neurotrait.errors import counted, listing
+from neurotrait.storage.folders import Study
 
 TEMPLATE = "pool.html"
 

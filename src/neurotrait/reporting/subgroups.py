@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
-from neurotrait.core.notes import FEWEST_SHOWN
-from neurotrait.core.stored import Study
+from neurotrait.notes import FEWEST_SHOWN
+from neurotrait.storage.folders import Study
 
 _RANGE = re.compile(r"(-?[\d.e+-]+) to (-?[\d.e+-]+)")
 

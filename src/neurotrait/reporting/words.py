@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from neurotrait.core.errors import listing
-from neurotrait.core.participants import SEX_COLUMNS
+from neurotrait.errors import listing
+from neurotrait.tables.codes import SEX_COLUMNS
 
 
 def trait(summary: dict[str, Any]) -> str:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from neurotrait import eeg, fmri
-from neurotrait.core.errors import check_range
-from neurotrait.core.folder import Draft, write_folder
-from neurotrait.core.participants import ID
-from neurotrait.core.stored import Study
-from neurotrait.eeg.channels import SCALP
+from neurotrait.eeg.reading.channels import SCALP
+from neurotrait.errors import check_range
 from neurotrait.simulation import scans, signals
+from neurotrait.storage.draft import Draft, write_folder
+from neurotrait.storage.folders import Study
+from neurotrait.tables.ids import ID
 
 PLANTED_PARCELS = (4, 13, 22, 27, 35)
 PLANTED_ELECTRODES = ("P3", "Pz", "P4", "O1", "O2")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.vq import kmeans2
 
-from neurotrait.fmri.tissue import templates
+from neurotrait.fmri.preparing.tissue import templates
 
 TR = 2.0
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
-from neurotrait.core.participants import ID
-from neurotrait.eeg.channels import SCALP
+from neurotrait.eeg.reading.channels import SCALP
+from neurotrait.tables.ids import ID
 
 
 def people(count: int, rng: np.random.Generator) -> pd.DataFrame:

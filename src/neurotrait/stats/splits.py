@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurotrait.core.errors import InputError
+from neurotrait.errors import InputError
 
 INNER_FOLDS = 3
 

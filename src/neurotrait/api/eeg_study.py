@@ -1,0 +1,252 @@
+"""`eeg study` and `eeg search`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from neurotrait.api.command import checks_choices
+from neurotrait.errors import check_range
+from neurotrait.options import MARGIN, PathLike, Table, several
+from neurotrait.storage.folders import Study
+
+# The paper's recipe.
+EPOCHS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 35, 64, 0.000625, 0.0, 0.5
+
+
+@checks_choices
+def study(
+    cohort: PathLike,
+    *,
+    target: str,
+    out: PathLike,
+    positive: str | None = None,
+    where: Sequence[str] = (),
+    participants: Table | None = None,
+    groups: str | None = None,
+    blocks: str | None = None,
+    test: Sequence[PathLike] = (),
+    test_where: Sequence[str] = (),
+    drop_shared: Literal["training", "test"] | None = None,
+    by: Sequence[str] = (),
+    confound: Sequence[str] = (),
+    margin: float = MARGIN,
+    train_size: int | None = None,
+    model: str = "shallow",
+    seeds: int = 10,
+    epochs: int = EPOCHS,
+    folds: int = 5,
+    batch_size: int = BATCH_SIZE,
+    learning_rate: float = LEARNING_RATE,
+    weight_decay: float = WEIGHT_DECAY,
+    dropout: float = DROPOUT,
+    augment: bool = False,
+    precision: Literal["float32", "bfloat16"] = "float32",
+    control: Sequence[str] = (),
+    leave_out: str | None = None,
+    learning_curve: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Study:
+    """Train a network to predict a two-class trait, and score it on people it has not seen.
+
+    Parameters
+    ----------
+    cohort
+        Folder that `eeg prepare` wrote.
+    target
+        The column to predict.
+    out
+        Folder to write the tables, the models and report.html to.
+    positive
+        The class that high scores and sensitivity refer to. By default female, abnormal, 1, the
+        class that is not control, or else the rarer one.
+    where
+        Keep only people who meet a condition, such as group=AD,control or site!=Cambridge.
+        Repeatable.
+    participants
+        Keep only the people in this table, and add its columns.
+    groups
+        A column, such as family, whose people stay together in every split.
+    blocks
+        A column, such as site, within which labels are permuted for the p-value.
+    test
+        A cohort to score with the trained networks: its own test set, if it has one. Repeatable.
+    test_where
+        As --where, for the test cohorts that have the column.
+    drop_shared
+        Remove people who are in both the training and a test cohort from one side, instead of
+        stopping.
+    by
+        A column, such as sex, by which to break down the scores and the head maps. Repeatable.
+    confound
+        A column to test the predictions against. Repeatable. By default age, sex, motion and site.
+    margin
+        The largest gap between subgroups that counts as no difference.
+    train_size
+        Over- or undersample the training people to this number.
+    model
+        shallow, eegnet, deep4, tcn, or module:Class for your own.
+    seeds
+        How many times to repeat the study, with new splits and starting weights.
+    epochs
+        Passes over the training windows.
+    folds
+        Cross-validation folds. Unused if the table has a split column of train and eval or test.
+    batch_size
+        Most windows in one training step.
+    learning_rate
+        AdamW's rate at the start of the cosine schedule.
+    weight_decay
+        AdamW's weight decay.
+    dropout
+        The network's dropout probability.
+    augment
+        Each epoch, apply two random transforms of the paper's six.
+    precision
+        bfloat16 trains with coarser products, which only hardware that has it does faster.
+    control
+        Also retrain with time order shuffled (shuffled-time) or a band removed (no-delta, no-theta,
+        no-alpha, no-beta, no-gamma). Repeatable.
+    leave_out
+        A column, such as site, whose values are held out in turn, in place of --folds.
+    learning_curve
+        Also train on a half, a quarter and an eighth of the people.
+    seed
+        The first of the seeds.
+    jobs
+        Worker processes; by default one per core, or on GPUs one per card.
+    cluster
+        The address of a Dask scheduler whose workers share this file system, to run there instead.
+    device
+        cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
+    overwrite
+        Replace a study that is already there.
+    """
+    check_range("--seeds", seeds, 1, 1_000)
+    check_range("--folds", folds, 2, 10_000)
+
+    from neurotrait.study.arms import select_part, select_tests
+
+    training = select_part(
+        cohort,
+        "EEG cohort",
+        participants,
+        target=target,
+        positive=positive,
+        where=several(where),
+        groups=groups,
+        blocks=blocks,
+        checked=[*several(by), *several(confound)],
+        within={"leave_out": leave_out},
+    )
+    tests = select_tests(several(test), several(test_where), *training)
+
+    from neurotrait.eeg.analysis import run_study
+    from neurotrait.eeg.networks.architectures import network_name
+    from neurotrait.eeg.networks.training import Training
+    from neurotrait.execution.device import choose_workers, lacks_bfloat16
+
+    rates = (learning_rate, weight_decay, dropout)
+    settings = Training(network_name(model), epochs, batch_size, *rates, augment, precision)
+    options = {
+        "seeds": seeds,
+        "folds": folds,
+        "train_size": train_size,
+        "control": several(control),
+        "learning_curve": learning_curve,
+        "by": several(by),
+        "confound": several(confound),
+        "margin": margin,
+        "seed": seed,
+    }
+    workers = choose_workers(jobs, cluster, device)
+    if precision == "bfloat16" and lacks_bfloat16(workers):
+        print("This CPU has no bfloat16, so --precision float32 is far faster.", file=sys.stderr)
+    return run_study(training, tests, Path(out), settings, options, drop_shared, workers, overwrite)
+
+
+@checks_choices
+def search(
+    cohort: PathLike,
+    *,
+    target: str,
+    out: PathLike,
+    where: Sequence[str] = (),
+    participants: Table | None = None,
+    groups: str | None = None,
+    train_size: int | None = None,
+    model: Sequence[str] = ("shallow", "eegnet", "deep4", "tcn"),
+    trials: int = 40,
+    epochs: int = EPOCHS,
+    batch_size: int = BATCH_SIZE,
+    seed: int = 0,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Study:
+    """Tune the network, learning rate, weight decay, dropout and augmentation on validation people.
+
+    Parameters
+    ----------
+    cohort
+        Folder that `eeg prepare` wrote.
+    target
+        The column to predict.
+    out
+        Folder to write the trials and report.html to.
+    where
+        Keep only people who meet a condition. Repeatable.
+    participants
+        Keep only the people in this table, and add its columns.
+    groups
+        A column, such as family, whose people stay together in every split.
+    train_size
+        Over- or undersample the training people to this number.
+    model
+        A network to try, as for `eeg study`. Repeatable.
+    trials
+        How many settings to try.
+    epochs
+        Passes over the training windows in each trial.
+    batch_size
+        Most windows in one training step.
+    seed
+        Decides the split, the proposals and the starting weights.
+    jobs
+        Worker processes, of which four are used at most; by default one per core, or on GPUs one
+        per card.
+    cluster
+        The address of a Dask scheduler whose workers share this file system, to run there instead.
+    device
+        cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
+    overwrite
+        Replace a search that is already there.
+    """
+    from neurotrait.study.arms import select_part
+
+    training = select_part(
+        cohort, "EEG cohort", participants, target=target, where=several(where), groups=groups
+    )
+
+    from neurotrait.eeg.networks.architectures import network_name
+    from neurotrait.eeg.networks.training import Training
+    from neurotrait.eeg.tuning import run_search
+    from neurotrait.execution.device import choose_workers
+
+    models = list(dict.fromkeys(map(network_name, several(model))))
+    return run_search(
+        training,
+        Path(out),
+        models=models,
+        start=Training(models[0], epochs, batch_size, LEARNING_RATE, WEIGHT_DECAY, DROPOUT, False),
+        trials=trials,
+        train_size=train_size,
+        seed=seed,
+        workers=choose_workers(jobs, cluster, device),
+        overwrite=overwrite,
+    )

@@ -1,0 +1,165 @@
+"""`fmri prepare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from neurotrait.api.command import checks_choices
+from neurotrait.errors import InputError, check_range
+from neurotrait.options import Codes, PathLike, Scans, Tables, several
+from neurotrait.storage.folders import Cohort
+
+
+@checks_choices
+def prepare(
+    input: Scans,
+    *,
+    participants: Tables,
+    out: PathLike,
+    id_column: str | None = None,
+    codes: Codes = (),
+    task: str | None = None,
+    session: str | None = None,
+    run: str | None = None,
+    space: str | None = None,
+    select: Sequence[str] = (),
+    atlas: Sequence[PathLike] = (),
+    atlas_names: Sequence[PathLike] = (),
+    overlap: Literal["first", "last", "drop"] = "first",
+    confounds: str | None = None,
+    wm_mask: PathLike | None = None,
+    csf_mask: PathLike | None = None,
+    band: tuple[float, float] | None = None,
+    tr: float | None = None,
+    drop_volumes: int = 0,
+    censor: float | None = None,
+    max_fd: float | None = None,
+    summary: Literal["eigenvariate", "mean"] = "eigenvariate",
+    min_coverage: float = 0.5,
+    max_dead: float = 0.1,
+    values: Literal["r", "z"] | None = None,
+    time_axis: Literal["rows", "columns"] | None = None,
+    variable: str | None = None,
+    save_timeseries: bool = False,
+    cite: str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    overwrite: bool = False,
+) -> Cohort:
+    """Turn preprocessed scans, parcel time series or matrices into a cohort of connectomes.
+
+    Parameters
+    ----------
+    input
+        Folder of fMRIPrep, HCP, XCP-D, HALFpipe or giga_connectome output, or of NIfTI, CIFTI,
+        .1D, .csv, .tsv, .txt, .npy or .mat files with each person's id in their path. In Python,
+        also a mapping from id to an array, data frame or nibabel image, or to a list of such runs.
+    participants
+        Table with one row per person (TSV, CSV, xlsx or a data frame). Repeat it to
+        join further tables by id.
+    out
+        Folder to write the cohort and its report.html to.
+    id_column
+        The table's column of ids, if it is not participant_id.
+    codes
+        What a column's codes stand for, such as SEX:1=male,2=female. Repeatable.
+    task
+        The BIDS task to read.
+    session
+        The BIDS session to read, several with commas, or all.
+    run
+        The run to read, or several with commas. By default a person's runs are averaged.
+    space
+        The space to read, such as MNI152NLin6Asym or fsLR; for plain files, the space they are in.
+    select
+        Choose by any other key in the files' names, such as acq=mb4 or feature=aCompCor, or by a
+        pattern for their paths, such as file=*_gsr.csv. KEY=all combines them. Repeatable.
+    atlas
+        schaefer400-tian (the default for scans), schaefer400, schaefer100, tian, a NIfTI or dlabel
+        file, or an atlas in the files' names. Append :211-246 for a range. Repeat it to merge.
+    atlas_names
+        Table of labels and names, one for each atlas that is a file. Append :COLUMN to say which
+        column holds the labels.
+    overlap
+        Which atlas gets a voxel that several label, or drop to give it to none.
+    confounds
+        What to regress out, with commas: wm-csf, motion, motion6, motion24, drift, columns of the
+        confounds table (* is a wildcard), or none. By default wm-csf for scans, and for fMRIPrep's
+        also motion and drift; nothing for HCP's CIFTI files.
+    wm_mask
+        White-matter mask for scans whose confounds table lacks that signal.
+    csf_mask
+        The same for cerebrospinal fluid.
+    band
+        Lowest and highest frequency to keep, in Hz.
+    tr
+        Seconds per volume, where the files do not give it rightly.
+    drop_volumes
+        Drop this many opening volumes. Those flagged as not steady are always dropped.
+    censor
+        Drop volumes whose framewise displacement exceeds this many mm.
+    max_fd
+        Exclude a run whose mean framewise displacement exceeds this many mm.
+    summary
+        How a parcel's voxels become one signal.
+    min_coverage
+        A parcel counts as dead if less than this share of it has signal.
+    max_dead
+        Exclude a run in which more than this share of parcels is dead.
+    values
+        Whether matrices hold Pearson r or Fisher z, where they do not show it.
+    time_axis
+        Whether time runs down the rows or across the columns, where the files do not show it.
+    variable
+        The array to read from .mat files that hold several.
+    save_timeseries
+        Also write each person's parcel time series.
+    cite
+        The source of the data, for methods paragraphs. By default from BIDS's description.
+    jobs
+        Worker processes; by default one per core.
+    cluster
+        The address of a Dask scheduler whose workers share this file system, to run there instead.
+    overwrite
+        Replace a cohort that a different command wrote.
+    """
+    for option, value, low, high in (
+        ("--max-dead", max_dead, 0, 1),
+        ("--min-coverage", min_coverage, 0, 1),
+        ("--drop-volumes", drop_volumes, 0, 10_000),
+        ("--tr", tr, 0.05, 20),
+        ("--censor", censor, 0.001, 100),
+        ("--max-fd", max_fd, 0.001, 100),
+    ):
+        if value is not None:
+            check_range(option, value, low, high)
+    if band and not 0 <= band[0] < band[1] <= 100:
+        raise InputError(f"--band {band[0]} {band[1]}: give the lower, then the higher, in Hz.")
+
+    from neurotrait.cohorts.bids import wanted_entities
+    from neurotrait.execution.workers import Workers
+    from neurotrait.fmri.preparing.cohort import Options, build_cohort
+    from neurotrait.fmri.preparing.confounds import Denoising
+    from neurotrait.tables.codes import parse_codes
+
+    masks = {"white_matter": wm_mask, "csf": csf_mask}
+    options = Options(
+        id_column=id_column,
+        codes=parse_codes(codes) or None,
+        select=wanted_entities(several(select), task=task, ses=session, run=run, space=space),
+        atlas=list(map(str, several(atlas))),
+        atlas_names=list(map(str, several(atlas_names))),
+        overlap=overlap,
+        confounds=confounds and ",".join(several(confounds)),
+        denoising=Denoising((), band and (band[0], band[1]), drop_volumes, censor, max_fd, tr),
+        tissue_masks={name: Path(path).absolute() for name, path in masks.items() if path},
+        summary=summary,
+        min_coverage=min_coverage,
+        max_dead=max_dead,
+        values=values,
+        time_axis=time_axis,
+        variable=variable,
+        save_timeseries=save_timeseries,
+    )
+    workers = Workers.of(jobs, cluster)
+    return build_cohort(input, several(participants), Path(out), options, cite, workers, overwrite)

@@ -1,0 +1,160 @@
+"""`fmri study`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from neurotrait.api.command import checks_choices
+from neurotrait.errors import InputError, check_range, listing
+from neurotrait.options import MARGIN, PathLike, Table, several
+from neurotrait.storage.folders import Study
+
+_MODELS = ("whole_brain", "tangent", "stack")
+
+
+@checks_choices
+def study(
+    cohort: PathLike,
+    *,
+    target: str,
+    out: PathLike,
+    positive: str | None = None,
+    where: Sequence[str] = (),
+    participants: Table | None = None,
+    test: Sequence[PathLike] = (),
+    test_where: Sequence[str] = (),
+    adjust: Sequence[str] = (),
+    groups: str | None = None,
+    blocks: str | None = None,
+    harmonise: str | None = None,
+    by: Sequence[str] = (),
+    confound: Sequence[str] = (),
+    margin: float = MARGIN,
+    permutations: int = 5000,
+    folds: int = 10,
+    C: float | str = "1,4,16",
+    gamma: float | str = "scale/16,scale/4,scale",
+    parcels: str | None = None,
+    models: Sequence[str] = ("whole_brain", "tangent"),
+    networks: Table | None = None,
+    reliability: int = 0,
+    leave_out: str | None = None,
+    learning_curve: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Study:
+    """Test, parcel by parcel, whether connectivity predicts a two-class trait.
+
+    Parameters
+    ----------
+    cohort
+        Folder that `fmri prepare` wrote.
+    target
+        The column to predict.
+    out
+        Folder to write the tables and report.html to.
+    positive
+        The class that high scores refer to. By default female, abnormal, 1, the class that is not
+        control, or else the rarer one.
+    where
+        Keep only people who meet a condition, such as group=AD,control or site!=Cambridge.
+        Repeatable.
+    participants
+        Keep only the people in this table, and add its columns.
+    test
+        A cohort to score with models trained on the whole sample. Repeatable.
+    test_where
+        As --where, for the test cohorts that have the column.
+    adjust
+        A column to regress out, with betas from training people. Write ward:category if numbers
+        stand for categories, or stage:number if they are amounts. Repeatable.
+    groups
+        A column, such as family, whose people stay together in every split.
+    blocks
+        A column, such as site, within which labels are permuted.
+    harmonise
+        Standardise features within each value of a column, such as site; or give cohort.
+    by
+        A column, such as sex or age, by which to compare the scores of subgroups. Repeatable.
+    confound
+        A column to test the predictions against. Repeatable. By default age, sex, motion and site.
+    margin
+        The largest gap between subgroups that counts as no difference.
+    permutations
+        How many permutations; 0 skips the test.
+    folds
+        Cross-validation folds.
+    C
+        The SVM's cost. One value fixes it; of several, inner folds pick one.
+    gamma
+        The kernel's width, where scale is 1 / features. One value fixes it.
+    parcels
+        Classify only these parcels, such as 1-20,35. Their features still span the whole brain.
+    models
+        Models to run beside the parcels', with commas: whole_brain, tangent, stack, or none.
+    networks
+        Table with the columns parcel and network. By default Schaefer's names give the networks.
+    reliability
+        Split the people in half this many times, and compare the halves' maps.
+    leave_out
+        A column, such as site, whose values are held out in turn, in place of --folds.
+    learning_curve
+        Also train on a half, a quarter and an eighth of the people.
+    seed
+        Decides the folds and the permutations.
+    jobs
+        Worker processes; by default one per core, or on GPUs one per card.
+    cluster
+        The address of a Dask scheduler whose workers share this file system, to run there instead.
+    device
+        cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
+    overwrite
+        Replace a study that is already there.
+    """
+    check_range("--permutations", permutations, 0, 100_000)
+    check_range("--folds", folds, 2, 10_000)
+    check_range("--reliability", reliability, 0, 100)
+    names = {
+        name.strip().replace("-", "_") for name in ",".join(several(models)).lower().split(",")
+    }
+    if names != {"none"} and (unknown := names.difference(_MODELS, [""])):
+        raise InputError(f"--models {listing(unknown)}: give {', '.join(_MODELS)}, or only none.")
+
+    from neurotrait.study.arms import select_part, select_tests
+
+    training = select_part(
+        cohort,
+        "fMRI cohort",
+        participants,
+        target=target,
+        positive=positive,
+        where=several(where),
+        adjust=several(adjust),
+        groups=groups,
+        blocks=blocks,
+        checked=[*several(by), *several(confound)],
+        within={"harmonise": harmonise, "leave_out": leave_out},
+    )
+    tests = select_tests(several(test), several(test_where), *training)
+
+    from neurotrait.execution.device import choose_workers
+    from neurotrait.fmri.analysis import run_study
+
+    options = {
+        "permutations": permutations,
+        "folds": folds,
+        "C": several(C),
+        "gamma": several(gamma),
+        "parcels": parcels,
+        "models": [name for name in _MODELS if name in names],
+        "reliability": reliability,
+        "learning_curve": learning_curve,
+        "by": several(by),
+        "confound": several(confound),
+        "margin": margin,
+        "seed": seed,
+    }
+    workers = choose_workers(jobs, cluster, device)
+    return run_study(training, tests, Path(out), options, networks, workers, overwrite)

@@ -1,1 +1,0 @@
-"""Checks on held-out predictions, which fMRI studies, EEG studies and audits share."""

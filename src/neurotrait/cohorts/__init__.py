@@ -1,0 +1,1 @@
+"""What cohorts of both kinds share: taking files in, pooling, and finding people twice."""

@@ -1,0 +1,305 @@
+"""What every `prepare` does: pair files with people, read them as tasks, and account for losses."""
+
+import os
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+
+from neurotrait.cohorts.in_memory import InMemory, Source
+from neurotrait.cohorts.keeping import keep_edits, refuse_losses
+from neurotrait.errors import InputError, counted, listing, raise_if_passing
+from neurotrait.execution.tasks import Task
+from neurotrait.execution.workers import Workers
+from neurotrait.notes import Notes
+from neurotrait.storage.draft import Draft
+from neurotrait.storage.files import digest, write_json
+from neurotrait.storage.folders import MANIFEST
+from neurotrait.storage.parts import Result
+from neurotrait.tables.ids import ID, apparent_id, match_files, match_ids
+
+_SURVEYED_PER_SECOND = 1e9
+_SAMPLES, _SAMPLE_BYTES = 4, 65_536
+
+
+class Reading(NamedTuple):
+    """How to read one recording, and every file that the result depends on, its own first."""
+
+    work: Callable[[], Result]
+    files: Sequence[Source]
+
+
+@dataclass
+class Intake:
+    """The files still in play (`files`: name to person), and why each of the others is not."""
+
+    root: Path
+    table: pd.DataFrame
+    files: dict[str, str]
+    notes: Notes = field(default_factory=Notes)
+    excluded: list[tuple[str, str]] = field(default_factory=list)
+    keys: dict[str, str] = field(default_factory=dict)
+    records: dict[str, dict[str, Any]] = field(default_factory=dict)
+    held: Mapping[str, InMemory] = field(default_factory=dict)
+    surveys: list[str] = field(default_factory=list)
+    """The keys of what `survey` found, which a later run can use."""
+    credit: str | None = None
+    """The data's source, as a methods paragraph should cite it."""
+    unread: set[str] = field(default_factory=set)
+    """The files that could not be read, through no fault of their content."""
+    modified: dict[str, int] = field(default_factory=dict)
+    """When each file, or one that it is read with, was last changed, in nanoseconds."""
+
+    @classmethod
+    def from_table(
+        cls,
+        root: Path,
+        names: Sequence[str],
+        table: pd.DataFrame,
+        origin: Path,
+        notes: Notes,
+        *,
+        owners: Sequence[str] = (),
+        held: Mapping[str, InMemory] | None = None,
+    ) -> Self:
+        """Pair files with rows by the ids in their paths, unless their `owners` are known."""
+        if held:
+            owners = [held[name].owner for name in names]
+        if owners:
+            ids, joins = match_ids(owners, list(table[ID]))
+            place = f"among those in {root} ({listing(dict.fromkeys(owners), 3)})"
+            fix = "Use the same ids everywhere."
+        else:
+            paths = [PurePosixPath(name) for name in names]
+            ids, joins = match_files(paths, list(table[ID]))
+            owners = list(map(apparent_id, paths))
+            place = f"in the name of any file in {root} ({listing(paths, 3)})"
+            fix = "Each file's name, or its folder's, must hold its person's id."
+        if not any(ids):
+            raise InputError(f"No id in {origin} ({listing(table[ID], 3)}) is {place}. {fix}")
+        excluded = [
+            (owner, f"{name}: no row in the participants table")
+            for name, owner, id_ in zip(names, owners, ids, strict=True)
+            if not id_
+        ]
+        excluded += [(id_, "no file has this id") for id_ in table[ID][~table[ID].isin(ids)]]
+        files = {name: id_ for name, id_ in zip(names, ids, strict=True) if id_}
+        return cls(root, table, files, Notes([*notes, *joins]), excluded, held=held or {})
+
+    def source(self, name: str) -> Source:
+        return self.held.get(name) or self.root.absolute() / name
+
+    def exclude(self, name: str, reason: str) -> None:
+        self.excluded.append((self.files.pop(name), f"{name}: {reason}"))
+        if not self.files:
+            raise InputError(f"No file in {self.root} can be used. For example, {name}: {reason}.")
+
+    def exclude_copies(self, sets: Sequence[Sequence[str]]) -> None:
+        """Of files with the same data, keep one if they are one person's, and else none."""
+        for names in sets:
+            owners = {name: self.files[name] for name in names}
+            if len(set(owners.values())) == 1:
+                for name in names[1:]:
+                    self.exclude(name, f"a duplicate of {names[0]}")
+                continue
+            note = (
+                "The same data are filed under several ids. Nothing tells whose they are, so every "
+                "copy is left out."
+            )
+            self.notes.add(note, about=dict.fromkeys(owners.values()))
+            for name in names:
+                others = (id_ for id_ in owners.values() if id_ != owners[name])
+                self.exclude(name, f"duplicate: the same data as {listing(others)}")
+
+    def read(
+        self,
+        reading_of: Callable[[str], Reading],
+        draft: Draft,
+        *,
+        settings: Any,
+        bytes_per_second: float,
+        workers: Workers,
+    ) -> None:
+        """Read each new or changed file. One that raises `InputError` is excluded."""
+        tasks = self._tasks(reading_of, draft, settings, bytes_per_second)
+        self.keys = {name: task.key for name, task in tasks.items()}
+        self.records = _run(tasks, draft, workers, "Reading files")
+        for name, record in self.records.items():
+            if record.get("passing"):
+                self.unread.add(name)
+            if "refused" in record:
+                self.exclude(name, record["refused"])
+        if self.unread:
+            note = (
+                f"{counted(len(self.unread), 'file')} could not be read this time. The same "
+                "command tries again, and reads nothing else."
+            )
+            self.notes.add(note, about=sorted(self.unread))
+
+    def survey(
+        self, reading_of: Callable[[str], Reading], draft: Draft, workers: Workers
+    ) -> dict[str, dict[str, Any]]:
+        """Look at each new or changed file's header, to decide how to `read` them all."""
+        tasks = self._tasks(reading_of, draft, "survey", _SURVEYED_PER_SECOND)
+        self.surveys = [task.key for task in tasks.values()]
+        return _run(tasks, draft, workers, "Reading headers")
+
+    def _tasks(
+        self, reading_of: Callable[[str], Reading], draft: Draft, settings: Any, speed: float
+    ) -> dict[str, Task]:
+        tasks = {}
+        for name in list(self.files):
+            reading = reading_of(name)
+            try:
+                states = list(map(_state, reading.files))
+            except OSError as error:
+                self.unread.add(name)
+                self.exclude(
+                    name, f"{Path(error.filename or name).name} cannot be opened: {error.strerror}"
+                )
+            except InputError as error:
+                self.exclude(name, _reason(error, reading))
+            else:
+                if not self.held:
+                    self.modified[name] = max(state[1] for state in states)
+                work = partial(_read_or_refuse, name, reading)
+                tasks[name] = Task(draft.key(name, states, settings), work, states[0][0] / speed)
+        return tasks
+
+    def by_person(self) -> dict[str, list[str]]:
+        """Return each person's files, sorted by id so that the table's order changes no result."""
+        people: dict[str, list[str]] = {}
+        for name, id_ in sorted(self.files.items(), key=lambda item: item[::-1]):
+            people.setdefault(id_, []).append(name)
+        return people
+
+    def rows(self, ids: Sequence[str], measured: pd.DataFrame) -> pd.DataFrame:
+        """Return the table's row for each of `ids`, beside what was measured in the files."""
+        table = self.table.set_index(ID).loc[list(ids)].reset_index()
+        taken = {name.casefold() for name in table}
+        return table.join(measured.rename(columns=lambda n: f"{n}_measured" if n in taken else n))
+
+    def publish(
+        self,
+        draft: Draft,
+        table: pd.DataFrame,
+        summary: dict[str, Any],
+        add_report: Callable[[Draft], None],
+    ) -> None:
+        """Write the files that every cohort has."""
+        was_read = {name: record for name, record in self.records.items() if "digest" in record}
+        refuse_losses(draft, was_read, partial(self._is_gone, draft))
+        draft.table("participants", table)
+        keep_edits(draft, self.notes)
+        draft.table("excluded", pd.DataFrame(self.excluded, columns=[ID, "reason"]))
+        counts = {"n_participants": table[ID].nunique(), "n_excluded": len(self.excluded)}
+        remarks = {"data_credit": self.credit, "notes": list(self.notes)}
+        write_json(counts | summary | remarks, draft.file("summary.json"))
+        add_report(draft)
+        data = [(id_, self.records[name]["digest"]) for name, id_ in self.files.items()]
+        # Without the table's columns, of which a study records those that it uses.
+        fingerprint = digest(list(table[ID]), data, summary)
+        draft.spare_parts = [*self.keys.values(), *self.surveys]
+        draft.publish(fingerprint=fingerprint, ids=list(table[ID]))
+
+    def note_repeats(self, treatment: str) -> None:
+        if several := [names for names in self.by_person().values() if len(names) > 1]:
+            note = f"Several files were found for {counted(len(several), 'person')}; {treatment}."
+            self.notes.add(note, about=(name for names in several for name in names))
+
+    def _is_gone(self, draft: Draft, name: str) -> bool:
+        """Whether a file that the cohort held was taken away, rather than changed or deselected."""
+        if self.held:
+            return name not in self.held
+        path = self.root / name
+        if name in self.unread or not path.is_file() or _is_placeholder(path):
+            return True
+        if "refused" not in self.records.get(name, {}):
+            return False
+        # If it was read before and nothing has changed since, then something has been taken away.
+        return self.modified[name] < (draft.path / MANIFEST).stat().st_mtime_ns
+
+
+def _is_placeholder(path: Path) -> bool:
+    """Whether a file is empty, or is the pointer that Git LFS or git-annex leaves of it."""
+    with path.open("rb") as file:
+        start = file.read(32)
+    return not start or start.startswith((b"version https://git-lfs", b"/annex/objects/"))
+
+
+def _run(
+    tasks: Mapping[str, Task], draft: Draft, workers: Workers, title: str
+) -> dict[str, dict[str, Any]]:
+    """Return each file's record. A file that met a passing failure gets a second try, alone."""
+    workers.run([list(tasks.values())], draft.parts, title=title)
+    records = {name: draft.parts.record(task.key) for name, task in tasks.items()}
+    failed = {name: tasks[name] for name, record in records.items() if record.get("passing")}
+    replace(workers, jobs=1).run([list(failed.values())], draft.parts, title=title)
+    return records | {name: draft.parts.record(task.key) for name, task in failed.items()}
+
+
+def _state(source: Source) -> tuple[Any, ...]:
+    """Return a size in bytes, for a file its time, and whatever else changes when the data do.
+
+    Copying can keep a file's time, so some of the content counts too. Its permissions do not.
+    """
+    if isinstance(source, InMemory):
+        return source.state(source)
+    state, checksum = source.stat(), 0
+    if state.st_size:
+        step = max(_SAMPLE_BYTES, (state.st_size - _SAMPLE_BYTES) // (_SAMPLES - 1))
+        with source.open("rb") as file:
+            for start in range(0, state.st_size, step):
+                file.seek(start)
+                checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
+    return state.st_size, state.st_mtime_ns, checksum
+
+
+def _reason(error: InputError, reading: Reading) -> str:
+    return str(error).removeprefix(f"{reading.files[0]} ").rstrip(".")
+
+
+def _read_or_refuse(name: str, reading: Reading) -> Result:
+    """Only a fault in the file's content is remembered. After any other, it is read again."""
+    try:
+        try:
+            result = reading.work()
+        except InputError as error:
+            raise_if_passing(error)
+            return Result({"refused": _reason(error, reading)})
+    except MemoryError:
+        return Result({"refused": "cannot be read (out of memory)", "passing": True})
+    except OSError as error:
+        return Result({"refused": f"cannot be read ({error.strerror or error})", "passing": True})
+    result.record |= {"file": name, "digest": digest(*result.arrays.values())}
+    return result
+
+
+def find_files(root: Path, suffixes: Sequence[str], skip: Sequence[Path] = ()) -> list[Path]:
+    """List files below `root`, relative to it, outside hidden folders and our own."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder. Name the folder that holds the recordings.")
+    skipped = {(file.parent.resolve(), file.name) for file in skip}
+    found, seen = [], set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        real = here.resolve()
+        if real in seen or (MANIFEST in names and here != root):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [
+            (here / name).relative_to(root)
+            for name in names
+            if name.lower().endswith(tuple(suffixes))
+            and not name.startswith(".")
+            and (real, name) not in skipped
+        ]
+    if not found:
+        raise InputError(f"{root} holds no file that ends in {', '.join(suffixes)}.")
+    return sorted(found)

@@ -1,0 +1,106 @@
+"""Where a cohort's ids and codes come from, recorded so that no path reaches a study."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import combinations, product
+from pathlib import Path
+from typing import TypedDict
+
+import pandas as pd
+
+from neurotrait.errors import InputError, listing
+from neurotrait.storage.files import digest
+from neurotrait.storage.folders import Cohort, Study
+from neurotrait.tables.codes import column_key
+from neurotrait.tables.numbers import whole_numbers
+
+_NOT_A_PATH = re.compile(r"Temple, \w+|NMT|[0-9a-f]{24}")
+
+
+class Coding(TypedDict):
+    """What is known of the codes in one cohort's table."""
+
+    origins: list[str]
+    """Digests of its input and its tables. Cohorts that share one use the same codes."""
+    stated: list[str]
+    """The columns in which the user chose the numbers with `--codes`, as in `1=1` or `1=2`."""
+
+
+def sources_of(folder: Cohort | Study) -> dict[str, str]:
+    """Name where the ids come from: a family of corpora, or else a digest of the input's path.
+
+    The keys are the members of a pool. Any other cohort has one entry, with an empty key.
+    """
+    summary = folder.summary.get("cohort_summary", folder.summary)
+    single = folder.summary.get("source") or summary.get("namespace")
+    sources = summary.get("sources") or {"": single or folder.manifest["options"]["input"]}
+    return {
+        member: source if _NOT_A_PATH.fullmatch(source) else digest(source)
+        for member, source in sources.items()
+    }
+
+
+def codings_of(folder: Cohort | Study) -> dict[str, Coding]:
+    """Return what is known of a folder's codes, with the keys of `sources_of`."""
+    if "codings" in folder.summary:
+        return folder.summary["codings"]
+    options = folder.manifest["options"]
+    tables = [path for path in options.get("participants", ()) if Path(path).is_absolute()]
+    stated = [
+        column_key(column)
+        for column, meanings in (options.get("codes") or {}).items()
+        if any(meaning.isdigit() for meaning in meanings.values())
+    ]
+    return {
+        member: Coding(origins=[source, digest(tables)] if tables else [source], stated=stated)
+        for member, source in sources_of(folder).items()
+    }
+
+
+def coding_pairs(first: Cohort | Study, second: Cohort) -> list[tuple[Coding, Coding]]:
+    """Pair each cohort behind one folder with each cohort behind another."""
+    return list(product(codings_of(first).values(), codings_of(second).values()))
+
+
+def unexplained(
+    cells: pd.Series, pairs: Iterable[tuple[Coding, Coding]], trained_on: pd.Series | None = None
+) -> bool:
+    """Whether a column holds bare codes, which a pair of cohorts may use in different ways.
+
+    0 and 1 mean no and yes, except in a column of sex, or beside other codes in `trained_on`.
+    """
+    key, codes = column_key(cells.name), set(whole_numbers(cells))
+    if codes and trained_on is not None:
+        codes.update(whole_numbers(trained_on))
+    if not codes or (key != "sex" and codes <= {0, 1}):
+        return False
+    return any(
+        set(first["origins"]).isdisjoint(second["origins"])
+        and key not in first["stated"] + second["stated"]
+        for first, second in pairs
+    )
+
+
+def refuse_unexplained(
+    cells: pd.Series,
+    pairs: Iterable[tuple[Coding, Coding]],
+    names: Sequence[str],
+    trained_on: pd.Series | None = None,
+) -> None:
+    """Refuse to take one cohort's 1 and 2 for another's. `names` are the cohorts'."""
+    if unexplained(cells, pairs, trained_on):
+        name, codes = cells.name, whole_numbers(cells)
+        raise InputError(
+            f"{name} holds the codes {listing(codes)}, and nothing shows that "
+            f"{' and '.join(names)} use them alike. Prepare each with what they stand for, as in "
+            f"--codes {name}:{codes[0]}=WORD. If they are alike, --codes {name}:{codes[0]}="
+            f"{codes[0]} says so."
+        )
+
+
+def refuse_unexplained_in_pool(cells: pd.Series, members: pd.Series, pool: Cohort) -> None:
+    """Apply `refuse_unexplained` to the members of a pool that have codes in a column."""
+    coded = [name for name, part in cells.groupby(members) if whole_numbers(part)]
+    codings = codings_of(pool)
+    pairs = combinations([codings[name] for name in coded if name in codings], 2)
+    refuse_unexplained(cells[members.isin(coded)], pairs, coded)

@@ -1,1 +1,0 @@
-"""Tables, folders on disk, tasks and errors: what both kinds of data share."""

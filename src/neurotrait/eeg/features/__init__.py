@@ -1,0 +1,1 @@
+"""What the EEG models see of each person's recordings."""

@@ -1,0 +1,1 @@
+"""Neural networks: building, training and applying them."""

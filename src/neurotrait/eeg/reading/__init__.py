@@ -1,0 +1,1 @@
+"""Recognising and opening EEG corpora and files."""

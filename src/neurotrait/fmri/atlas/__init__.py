@@ -1,0 +1,1 @@
+"""Atlases: their files, their names, and which parcel each voxel or vertex is in."""

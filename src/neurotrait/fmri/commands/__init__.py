@@ -1,1 +1,0 @@
-"""The fMRI commands. Their signatures are the command line, so heavy imports wait inside them."""

@@ -1,0 +1,1 @@
+"""What the fMRI models see of each person's connectome."""

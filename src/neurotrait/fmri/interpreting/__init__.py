@@ -1,0 +1,1 @@
+"""What a study's map means: its networks, anatomy, functions and stability."""

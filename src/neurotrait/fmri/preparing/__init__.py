@@ -1,0 +1,1 @@
+"""From scans, time series or matrices to a cohort of connectomes."""

@@ -1,0 +1,1 @@
+"""Recognising and reading what fMRI pipelines wrote."""

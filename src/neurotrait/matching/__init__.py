@@ -1,0 +1,1 @@
+"""Pairing the people of two classes so that the classes are alike."""

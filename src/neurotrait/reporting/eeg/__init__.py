@@ -1,0 +1,1 @@
+"""The pages of EEG cohorts, studies and searches."""

@@ -1,0 +1,1 @@
+"""Cohorts and studies as folders on disk."""

@@ -1,0 +1,271 @@
+"""Writing a cohort or a study: resumably, and never over anything that is not ours."""
+
+import json
+import platform
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from neurotrait.errors import InputError, Occupied, listing
+from neurotrait.storage.files import UNFINISHED, atomic, digest, write_json
+from neurotrait.storage.folders import (
+    FORMAT_VERSION,
+    MANIFEST,
+    PARTS,
+    PLAN,
+    SEALED,
+    Cohort,
+    Stamp,
+    Study,
+    inside,
+    read_manifest,
+    seal,
+)
+from neurotrait.storage.parts import SHARED, Parts
+from neurotrait.tables.delimited import write_tsv
+
+_LOCK = ".neurotrait.lock"
+_STAGING = ".neurotrait.staging"
+_LIBRARIES = ("neurotrait", "numpy", "scipy", "pandas", "torch", "edfio", "nibabel")
+
+
+class Draft:
+    """A folder being written. What it held before stays whole until `publish`."""
+
+    def __init__(
+        self,
+        path: Path,
+        manifest: dict[str, Any],
+        before: dict[str, Any],
+        inputs: tuple[Stamp, ...],
+        overwrite: bool,
+    ) -> None:
+        self.path = path
+        self.manifest = manifest
+        self.before = before
+        """The manifest of what the folder holds now."""
+        self.overwrite = overwrite
+        self.parts = Parts(path.absolute() / PARTS, inputs)
+        self.staging = path / _STAGING
+        self.spare_parts: list[str] = []
+        """Results to keep after publishing, so that a later run can use them."""
+
+    def key(self, *things: Any) -> str:
+        """Name a task of this command. Other library versions may give other numbers."""
+        return digest(self.manifest["versions"], self.manifest["fingerprint"], *things)
+
+    def file(self, name: str) -> Path:
+        """Return where to write the file that `publish` will move to `name`."""
+        path = inside(self.staging, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def table(self, name: str, table: pd.DataFrame) -> None:
+        write_tsv(table, self.file(f"{name}.tsv"))
+
+    def claim(self, names: Sequence[str]) -> set[str]:
+        """Record that these files are about to be ours, and return all that are."""
+        owned = set(self.before["files"])
+        if foreign := [n for n in names if n not in owned and (self.path / n).exists()]:
+            raise InputError(
+                f"{self.path} holds {listing(foreign)}, which neurotrait did not write and will "
+                "not replace. Move that away, or choose another --out."
+            )
+        self.before = {**self.manifest, "files": sorted(owned.union(names))}
+        write_json(self.before, self.path / MANIFEST)
+        return owned.union(names)
+
+    def publish(self, *, keep_files: Iterable[str] = (), **facts: Any) -> None:
+        """Move the staged files in, and remove our earlier ones other than `keep_files`.
+
+        A file that the manifest lists under `edited` stays as the user left it.
+        """
+        self.parts.check_inputs()
+        staged = (file for file in self.staging.rglob("*") if file.is_file())
+        names = sorted(file.relative_to(self.staging).as_posix() for file in staged)
+        places = {name: inside(self.path, name) for name in names}
+        seals = {name: seal(self.staging / name) for name in SEALED if name in names}
+        self.manifest |= {**facts, "seals": self.manifest.get("seals", {}) | seals}
+        manifest, owned = self.manifest, self.claim(names)
+        for name, place in places.items():
+            if name not in manifest.get("edited", ()):
+                place.parent.mkdir(parents=True, exist_ok=True)
+                (self.staging / name).replace(place)
+        names = sorted({*names, *keep_files})
+        for name in owned.difference(names):
+            # A manifest may come from someone else, so it cannot point outside its folder.
+            with suppress(InputError):
+                inside(self.path, name).unlink(missing_ok=True)
+        manifest.pop("amending", None)
+        self.before = {**manifest, "complete": True, "files": names}
+        write_json(self.before, self.path / MANIFEST)
+        self.parts.keep_only(self.spare_parts)
+
+    @property
+    def finished(self) -> bool:
+        """Whether this very command already ran to its end here."""
+        before = self.before
+        return (
+            before["complete"]
+            and not _differences(before, self.manifest)
+            and all((self.path / name).exists() for name in before["files"])
+        )
+
+
+@contextmanager
+def write_folder(
+    path: Path,
+    kind: str,
+    options: dict[str, Any],
+    *,
+    fingerprint: str | None,
+    overwrite: bool,
+    checked: str | None = None,
+    reads: Sequence[Cohort | Study] = (),
+) -> Iterator[Draft]:
+    """Lock `path` for one command.
+
+    With no `fingerprint`, changed inputs do not make it a different command: a cohort follows
+    its files, and gives their fingerprint when it is published. `checked` is a fingerprint of
+    inputs that no task depends on: a change in them outdates only a finished folder. The command
+    stops if one of the folders that it `reads` is written again meanwhile.
+    """
+    if path.exists() and not path.is_dir():
+        raise InputError(f"--out {path} is a file. Name a folder.")
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "complete": False,
+        "options": json.loads(json.dumps(options, default=str)),
+        "fingerprint": fingerprint,
+        "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        "files": [],
+    }
+    if checked:
+        manifest["checked"] = checked
+    _previous(path, manifest, overwrite)  # refuse before leaving any trace
+    for name in (PARTS, _STAGING, _LOCK):
+        if (path / name).is_symlink():
+            raise InputError(
+                f"{path / name} is a link, and nothing is written outside a folder. Remove it."
+            )
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing to {path}. Wait, or use another --out.") from None
+    with lock, threadpool_limits(1):
+        before = _previous(path, manifest, overwrite)
+        inputs = tuple(folder.stamp for folder in reads if folder.stamp)
+        draft = Draft(path, manifest, before or manifest, inputs, overwrite)
+        if before is None:
+            write_json(manifest, path / MANIFEST)
+        for leftover in [draft.staging, *draft.parts.path.glob(f"{SHARED}*")]:
+            shutil.rmtree(leftover, ignore_errors=True)
+        for leftover in path.glob(UNFINISHED):
+            leftover.unlink()
+        draft.staging.mkdir()
+        draft.parts.path.mkdir(exist_ok=True)
+        try:
+            with _blaming_changed_inputs(draft.parts):
+                yield draft
+        except InputError:
+            # The corrected command will differ from this one, and must not need --overwrite.
+            if not read_manifest(path)["files"]:
+                write_json({**manifest, "options": None}, path / MANIFEST)
+            raise
+        else:
+            with suppress(OSError):
+                draft.parts.path.rmdir()
+        finally:
+            shutil.rmtree(draft.staging, ignore_errors=True)
+
+
+@contextmanager
+def _blaming_changed_inputs(parts: Parts) -> Iterator[None]:
+    """Work on data that were replaced can fail in any way. The user needs the cause."""
+    try:
+        yield
+    except Exception:
+        parts.check_inputs()
+        raise
+
+
+@contextmanager
+def amend_folder(study: Study, reads: Sequence[Study] = ()) -> Iterator[Draft]:
+    """Lock a finished study, to add to it."""
+    manifest = study.manifest
+    with write_folder(
+        study.path,
+        manifest["kind"],
+        manifest["options"],
+        fingerprint=manifest["fingerprint"],
+        overwrite=False,
+        reads=reads,
+    ) as draft:
+        draft.manifest = manifest | {"complete": False, "amending": True}
+        yield draft
+
+
+def write_table(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
+    """Write a table of its own. Finding the same table there is no clash."""
+    if path.is_dir():
+        raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'table.tsv'}.")
+    if path.suffix.lower() in (".xlsx", ".xls"):
+        raise InputError(f"--out {path}: tables are written as text. End the name in .tsv or .csv.")
+    for folder in filter(lambda parent: (parent / MANIFEST).exists(), path.resolve().parents):
+        owner = read_manifest(folder)
+        if (
+            owner["kind"] != PLAN
+            and path.resolve().relative_to(folder).as_posix() in owner["files"]
+        ):
+            raise InputError(f"--out {path} is part of an {owner['kind']}. Name a new file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft:
+        write_tsv(table, draft, "," if path.suffix.lower() == ".csv" else "\t")
+        if path.exists() and not overwrite and path.read_bytes() != draft.read_bytes():
+            raise Occupied(f"{path} exists and differs. Choose another --out, or give --overwrite.")
+
+
+def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:
+    """Return the manifest of what the folder holds, if this command may write over it."""
+    if not (path / MANIFEST).exists():
+        visible = [file.name for file in path.glob("*") if not file.name.startswith(".")]
+        if visible and not overwrite:
+            raise InputError(
+                f"{path} is not empty ({listing(visible, 3)}). Choose another --out, or give "
+                "--overwrite to write beside those files."
+            )
+        return None
+    before = read_manifest(path)
+    if before["options"] is None:
+        return None
+    if before["kind"] != manifest["kind"]:
+        raise InputError(f"{path} holds an {before['kind']}. Choose another --out.")
+    if (changes := _differences(before, manifest)) and not overwrite:
+        raise Occupied(
+            f"{path} was written by a different command ({listing(changes, 3)}). "
+            "Choose another --out, or give --overwrite."
+        )
+    return before
+
+
+def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    changes = [
+        f"{name.replace('_', '-')} was {before['options'].get(name)}"
+        for name in now["options"] | before["options"]
+        if before["options"].get(name) != now["options"].get(name)
+    ]
+    if not changes and now["fingerprint"] not in (None, before["fingerprint"]):
+        changes.append("its input data were different")
+    checked = now.get("checked"), before.get("checked")
+    if not changes and before["complete"] and all(checked) and checked[0] != checked[1]:
+        changes.append("a column that it describes or checks was different")
+    return changes

@@ -1,0 +1,1 @@
+"""The study of a trait, as it runs for both kinds of data."""

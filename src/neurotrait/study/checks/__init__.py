@@ -1,0 +1,1 @@
+"""Checks of held-out predictions for confounds and for gaps between subgroups."""

@@ -1,0 +1,1 @@
+"""Reading users' tables: cells, ids, codes and numbers."""

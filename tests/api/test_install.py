@@ -1,0 +1,40 @@
+"""What a user meets after installing: the version, completion and the citation."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+
+def test_the_command_and_the_citation_give_the_packages_version(cli):
+    assert cli("--version") == (0, f"{version('neurotrait')}\n", "")
+    citation = (Path(__file__).parents[2] / "CITATION.cff").read_text()
+    assert f"version: {version('neurotrait')}" in citation.splitlines()
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="no bash on PATH")
+def test_bash_completes_commands_options_choices_and_paths(tmp_path):
+    def run(*command):
+        home = os.environ | {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
+        return subprocess.check_output(command, env=home, cwd=tmp_path, text=True)
+
+    def complete(line):
+        script = f"""
+            . ~/.bashrc
+            COMP_WORDS=(neurotrait {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            read -r _ _ function _ < <(complete -p neurotrait)
+            "$function"; echo "${{COMPREPLY[@]}}"
+        """
+        return run("bash", "-c", script).split()
+
+    run(sys.executable, "-m", "neurotrait", "--install-completion", "--shell", "bash")
+    (tmp_path / "cohort").mkdir()
+    assert complete("fm") == ["fmri"]
+    assert complete("eeg se") == ["search"]
+    assert complete("fmri study cohort --permutat") == ["--permutations"]
+    assert complete("fmri prepare scans --summary e") == ["eigenvariate"]
+    assert complete("fmri study coh") == ["cohort"]

@@ -1,0 +1,81 @@
+"""Finding copies and lookalikes among many people, against the plain quadratic computation."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from neurotrait.cohorts import identity
+from neurotrait.fmri.preparing import quality, sketches
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(sketches, "_BLOCK_VALUES", 20_000)
+    monkeypatch.setattr(sketches, "_IN_MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(identity, "_BLOCK_VALUES", 2000)
+
+
+def test_sketches_on_disk_give_what_all_pairs_give(tmp_path, small_blocks):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(0, 0.3, 600) + rng.normal(0, 0.2, (200, 600))
+    rows[150], rows[199] = rows[3].round(3), rows[3].astype(np.float16)
+    rows[71], rows[72] = rows[70] + 4e-4, rows[70] + 8e-4  # only neighbours are close enough
+    rows[90] = rows[20] + 6e-4
+    for row, noise in zip(range(100, 110), np.linspace(0.05, 0.25, 10), strict=True):
+        rows[row] = rows[row - 60] + rng.normal(0, noise, 600)
+    with sketches.collect(tmp_path) as stored:
+        for row in rows:
+            stored.append(row)
+        labels = connected_components(cdist(rows, rows) < 5e-4 * np.sqrt(600))[1]
+        expected = [np.flatnonzero(labels == labels[row]).tolist() for row in (3, 70)]
+        assert labels.max() == 195
+        assert sketches.copies(stored) == expected == [[3, 150, 199], [70, 71, 72]]
+
+        others = [np.corrcoef(rows[i], np.delete(rows, i, 0).mean(0))[0, 1] for i in range(200)]
+        np.testing.assert_allclose(quality.typicality(stored), others)
+
+        kept = [row for row in range(200) if row not in (71, 72, 150, 199)]
+        alike = np.triu(np.corrcoef(rows[kept] - rows[kept].mean(0)) > 0.8, 1)
+        expected = list(map(tuple, np.argwhere(alike).tolist()))
+        assert 4 < len(expected) < 11
+        people = np.arange(len(kept))
+        assert sketches.lookalikes(stored.subset(kept), people) == expected
+        people[expected[0][1]] = expected[0][0]
+        assert sketches.lookalikes(stored.subset(kept), people) == expected[1:]
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_person_is_found_in_any_block(small_blocks):
+    rng = np.random.default_rng(0)
+    ours, theirs = rng.normal(size=(2, 120, 60))
+    ids, members = [str(row) for row in range(120)], np.arange(120) // 60
+    theirs[[5, 119]] = ours[[100, 0]] + rng.normal(0, 0.1, (2, 60))
+    options = {"members": (members, members)}
+    found = identity.same_person(ours, ids, theirs + 9, ids, rich=True, **options)
+    assert found == [(0, 119), (100, 5)]
+    theirs[60:90] = ours[60:90] + rng.normal(0, 0.8, (30, 60))
+    found = identity.same_person(ours, ids, theirs + 9, ids, rich=False, **options)
+    assert found == [(row, row) for row in range(60, 120)]
+
+
+def test_memory_does_not_grow_with_the_square_of_people(monkeypatch):
+    for module in (sketches, identity):
+        monkeypatch.setattr(module, "_BLOCK_VALUES", 2**14)
+    count = 2000
+    rows = np.random.default_rng(0).normal(0, 0.2, (count, 100))
+    ids, members = list(map(str, range(count))), np.zeros(count, int)
+    two_sites = rows + np.outer(np.arange(count) % 2, np.arange(100) % 2) * 3
+    same = np.ones((count, 100))
+    tracemalloc.start()
+    try:
+        assert len(sketches.copies(same)[0]) == count
+        assert len(sketches.lookalikes(two_sites, np.arange(count))) == count - 2
+        pairs = identity.same_person(rows, ids, rows, ids, rich=True, members=(members, members))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(pairs) == count
+    assert peak < count**2
