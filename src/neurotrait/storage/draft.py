@@ -3,7 +3,7 @@
 import json
 import platform
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -117,6 +117,10 @@ class Draft:
             and not _differences(before, self.manifest)
             and all((self.path / name).exists() for name in before["files"])
         )
+
+
+ReportWriter = Callable[[Draft], None]
+"""Adds report.html to a draft. Commands hand one to the pipelines, which know nothing of pages."""
 
 
 @contextmanager
