@@ -2,10 +2,14 @@
 
 Tools name their columns as they like, so these checks look at values. A name can only settle a
 doubt that the values leave: seeds and models give tables of the same shape.
+
+Throughout, `people` is a code for each row's person, and `correct` says whether each row's
+prediction is right.
 """
 
 import re
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from pathlib import Path
 
 import numpy as np
@@ -19,21 +23,40 @@ from neurotrait.tables.numbers import as_floats
 from neurotrait.tables.participants import COHORT
 
 
-def _label(words: str) -> re.Pattern[str]:
+def _name_pattern(words: str) -> re.Pattern[str]:
     """Match a name such as `cv_repeat_no`, or a value such as `Repeat03`, once it is squeezed."""
     before = "cv|outer|random|rng|eeg|mri|fmri|time|i"
     after = "id|idx|index|no|nr|num|number|name|start|end|onset|date|time|sec|s"
     return re.compile(rf"(?:{before})?(?:{words})(?:{after})*\d*")
 
 
-_REPEAT = _label(
+_REPEAT = _name_pattern(
     "seed|randomstate|rep|repeat|repetition|replicate|window|win|segment|seg|crop|chunk|clip|slice"
     "|frame|start|onset|time|recording|rec|scan|session|ses|visit|wave|timepoint|day|date|night"
 )
 # Recordings have runs, epochs and trials, but so has the training of models.
-_PERHAPS_A_REPEAT = _label("run|epoch|trial|iter|iteration|sample|block")
-_FOLD = _label("fold|resample|bootstrap")
-_MODELS = ("model", "classifier", "method", "algorithm", COHORT)
+_PERHAPS_A_REPEAT = _name_pattern("run|epoch|trial|iter|iteration|sample|block")
+_FOLD = _name_pattern("fold|resample|bootstrap")
+_MODEL_COLUMNS = ("model", "classifier", "method", "algorithm", COHORT)
+
+_MOST_MIXED = 0.25
+"""If a larger share of vague ids have rows of both classes, they are taken for folds."""
+_NEARLY_ALL = 0.9
+_NEARLY_TWO = 1.9
+_CLEARLY_DIFFERENT_P = 0.001
+_PERHAPS_DIFFERENT_P = 0.01
+_MOST_VALUES = 200
+"""How many of a column's commonest values are compared."""
+
+
+class _Kind(Enum):
+    """What a column that varies between a person's rows appears to hold."""
+
+    REPEATS = auto()
+    PERHAPS_MODELS = auto()
+    FOLDS = auto()
+    INCIDENTAL = auto()
+    """Something that happens to differ, such as a sleep stage."""
 
 
 def check_ids(
@@ -49,35 +72,53 @@ def check_ids(
     A person can be in both classes, as before and after a treatment, but a fold nearly always is.
     """
     table = sample.table
-    mixed = table[sample.target].groupby(table[ID]).nunique() > 1
-    if not mixed.any():
+    classes = table[sample.target]
+
+    is_mixed = classes.groupby(table[ID]).nunique() > 1
+    if not is_mixed.any():
         return
     ids = table[ID].drop_duplicates()
-    if _all_like(ids, _FOLD) or (mixed.mean() > 0.25 and vague()):
-        # A column of people has more values than the folds have, each with one class.
-        likely = [
-            name
-            for name in columns
-            if table[name].nunique() > len(ids)
-            and (table[sample.target].groupby(table[name]).nunique() == 1).all()
-            and not (as_floats(table[name]) % 1 > 0).any()
-        ]
+    named_like_folds = _all_match(ids, _FOLD)
+    if named_like_folds or (is_mixed.mean() > _MOST_MIXED and vague()):
+        likely = [name for name in columns if _could_be_people(table[name], classes, len(ids))]
         hint = f" (perhaps {listing(likely, 3)})" if likely else ""
-        confirm = "" if _all_like(ids, _FOLD) else " If these are people, give --id-column id."
+        confirm = "" if named_like_folds else " If these are people, give --id-column id."
         raise InputError(
-            f"{origin}: {mixed.sum():,} of the {len(ids):,} ids ({listing(ids, 3)}) have rows of "
-            f"both classes, as folds would. Name the column of people with --id-column{hint}."
+            f"{origin}: {is_mixed.sum():,} of the {len(ids):,} ids ({listing(ids, 3)}) have rows "
+            f"of both classes, as folds would. Name the column of people with --id-column{hint}."
             f"{confirm}"
         )
-    explained = repeats or any(
+
+    has_repeats = bool(repeats) or any(
         _REPEAT.fullmatch(squeezed(name)) and _varies(table[name], table[ID]) for name in columns
     )
-    if not explained and _count_rows_of_folds(sample):
+    if not has_repeats and _are_row_numbers_of_folds(table[ID], classes):
         raise InputError(
             f"{origin}: the ids count up and start again, with other classes each time, as row "
             "numbers within folds do. Name a column of people with --id-column. If these are "
             "people, name the column that tells their rows apart with --repeats."
         )
+
+
+def _could_be_people(cells: pd.Series, classes: pd.Series, n_folds: int) -> bool:
+    """Whether a column has more values than there are folds, each with one class and no decimal."""
+    if cells.nunique() <= n_folds:
+        return False
+    if not (classes.groupby(cells).nunique() == 1).all():
+        return False
+    return not (as_floats(cells) % 1 > 0).any()
+
+
+def _are_row_numbers_of_folds(ids: pd.Series, classes: pd.Series) -> bool:
+    """Whether the ids run 1, 2, 3 again and again, over both classes each time."""
+    numbers = as_floats(ids)
+    first = numbers.iloc[0]
+    restarts = numbers == first
+    counts_up = numbers.diff() == 1
+    if first not in (0, 1) or not (restarts | counts_up).all():
+        return False
+    folds = restarts.cumsum()
+    return bool((classes.groupby(folds).nunique() > 1).all())
 
 
 def check_one_model(
@@ -89,62 +130,202 @@ def check_one_model(
     *,
     independent: bool,
 ) -> None:
-    """Ask about each column whose values could be models. `repeats` are known not to be."""
+    """Refuse a table in which a column's values could be models. `repeats` are known not to be."""
     table = sample.table
-    people = pd.factorize(table[ID])[0]
-    if people.max() + 1 == len(table):
+    if table[ID].is_unique:
         return
-    # Where everyone is in both classes, a column may merely follow the class.
-    if sample.case_codes.max() + 1 > 1.9 * (people.max() + 1):
-        people = sample.case_codes
+    people = _person_codes(table[ID], sample.case_codes)
+
     varying = [name for name in columns if _varies(table[name], people)]
-    settled = [name for name in varying if name in repeats or _is_called(table[name], _REPEAT)]
-    doubtful, repeating = [], []
+    named_repeats = {
+        name: table[name] for name in varying if name in repeats or _is_called(table[name], _REPEAT)
+    }
+    repeating = []
+    doubtful = []
     for name in varying:
-        cells = table[name]
         if name in repeats:
-            repeating.append(name)
-        elif name.casefold() in _MODELS:
-            doubtful.append(name)
-        elif not _share_out_alike(cells, people):
-            continue
-        elif name in settled:
-            # Such a name is usually right, so only a clear difference outweighs it.
-            if _accuracy_p(_codes(cells), people, correct) < 0.001:
-                doubtful.append(name)
-            else:
-                repeating.append(name)
-        elif _is_called(cells, _FOLD):
-            # Each fold's model may score a separate test set, but not its own training people.
-            if not independent:
-                raise InputError(
-                    f"{origin} has the same people under every value of {name}, so most rows may "
-                    "come from models that trained on them. Keep only the held-out rows. If no "
-                    "model trained on any of these people, give --independent."
-                )
-        elif _shows_repeats(cells, people, correct, [table[other] for other in settled]):
-            repeating.append(name)
+            kind = _Kind.REPEATS
         else:
+            kind = _kind_of(table[name], people, correct, named_repeats)
+        if kind is _Kind.REPEATS:
+            repeating.append(name)
+        elif kind is _Kind.PERHAPS_MODELS:
             doubtful.append(name)
+        elif kind is _Kind.FOLDS and not independent:
+            # Each fold's model may score a separate test set, but not the people it trained on.
+            raise InputError(
+                f"{origin} has the same people under every value of {name}, so most rows may "
+                "come from models that trained on them. Keep only the held-out rows. If no "
+                "model trained on any of these people, give --independent."
+            )
+
     if repeating:
-        runs = table.groupby(repeating, dropna=False).ngroup().to_numpy()
+        repeat_codes = table.groupby(repeating, dropna=False).ngroup().to_numpy()
         doubtful = [
             name
             for name in doubtful
-            if name.casefold() in _MODELS or not _describes_folds(table[name], people, runs)
+            if name.casefold() in _MODEL_COLUMNS
+            or not _describes_folds(table[name], people, repeat_codes)
         ]
     if doubtful:
-        # Settings that are tuned together each have few values; the column that names a model
-        # has the most.
-        name = max(reversed(doubtful), key=lambda name: table[name].nunique(dropna=False))
-        others = [other for other in doubtful if other != name]
-        also = f" The same holds for {listing(others)}." if others else ""
-        raise InputError(
-            f"{origin} has the same ids under several values of {name} "
-            f"({listing(table[name].fillna('n/a').unique())}). If these are different models or "
-            f"cohorts, choose one with --where {name}=VALUE. If they are repeats of one model, "
-            f"such as seeds or windows, give --repeats {name}.{also}"
-        )
+        raise _question_about_models(table, doubtful, origin)
+
+
+def _person_codes(ids: pd.Series, case_codes: np.ndarray) -> np.ndarray:
+    """Number each row's person. If nearly everyone is in both classes, count each class apart.
+
+    In such a table, a column that varies between a person's rows may merely follow the class.
+    """
+    people = pd.factorize(ids)[0]
+    if _count(case_codes) > _NEARLY_TWO * _count(people):
+        return case_codes
+    return people
+
+
+def _kind_of(
+    cells: pd.Series, people: np.ndarray, correct: pd.Series, named_repeats: dict[str, pd.Series]
+) -> _Kind:
+    """Judge a column that varies between a person's rows.
+
+    `named_repeats` are the columns that the user, or their names, call repeats.
+    """
+    if cells.name.casefold() in _MODEL_COLUMNS:
+        return _Kind.PERHAPS_MODELS
+    if not _values_cover_same_people(cells, people):
+        return _Kind.INCIDENTAL
+    if cells.name in named_repeats:
+        # Such a name is usually right, so only a clear difference outweighs it.
+        if _accuracy_p(_codes(cells), people, correct) < _CLEARLY_DIFFERENT_P:
+            return _Kind.PERHAPS_MODELS
+        return _Kind.REPEATS
+    if _is_called(cells, _FOLD):
+        return _Kind.FOLDS
+    if _values_show_repeats(cells, people, correct, named_repeats):
+        return _Kind.REPEATS
+    return _Kind.PERHAPS_MODELS
+
+
+def _question_about_models(table: pd.DataFrame, doubtful: list[str], origin: Path) -> InputError:
+    # Settings that are tuned together each have few values; the column that names a model has
+    # the most. Of equals, the last is taken.
+    name = max(reversed(doubtful), key=lambda column: table[column].nunique(dropna=False))
+    others = [other for other in doubtful if other != name]
+    also = f" The same holds for {listing(others)}." if others else ""
+    return InputError(
+        f"{origin} has the same ids under several values of {name} "
+        f"({listing(table[name].fillna('n/a').unique())}). If these are different models or "
+        f"cohorts, choose one with --where {name}=VALUE. If they are repeats of one model, "
+        f"such as seeds or windows, give --repeats {name}.{also}"
+    )
+
+
+def _describes_folds(cells: pd.Series, people: np.ndarray, repeat_codes: np.ndarray) -> bool:
+    """Whether a column, such as each fold's loss, only divides the people within each repeat."""
+    if (cells.groupby([people, repeat_codes]).nunique(dropna=False) > 1).any():
+        return False
+    divides_repeat = cells.groupby(repeat_codes).nunique(dropna=False) > 1
+    return bool(divides_repeat.mean() >= 0.5)
+
+
+def _values_cover_same_people(cells: pd.Series, people: np.ndarray) -> bool:
+    """Whether two of a column's values have rows for the same people, as two models would.
+
+    What happens to differ between a person's rows, such as a sleep stage or the fold in each
+    repetition, gives its values to different people and in uneven numbers.
+    """
+    row_counts = _count_rows(cells, people)
+    if len(row_counts) < 2:
+        return False
+    distinct = {counts.tobytes() for counts in row_counts}
+    if len(distinct) < len(row_counts):
+        return True
+
+    # A model may lack some people, or have more seeds than another.
+    first, second = row_counts[:2]
+    has_both = (first > 0) & (second > 0)
+    n_with_second = np.count_nonzero(second)
+    if has_both.sum() < _NEARLY_ALL * n_with_second:
+        return False
+    # People's numbers of windows may differ.
+    if not _is_even(first[has_both]) and (first == second)[has_both].mean() >= _NEARLY_ALL:
+        return True
+    if _is_even(first) and _is_even(second):
+        # A rare flag takes the place of some of a person's rows, but a second model adds to them.
+        adds_rows = np.median(first[has_both]) == np.median(first[first > 0])
+        return bool(adds_rows or n_with_second >= _count(people) / 2)
+    # One model may score windows, and another whole recordings.
+    return has_both.mean() >= _NEARLY_ALL and (_is_even(first) or _is_even(second))
+
+
+def _count_rows(cells: pd.Series, people: np.ndarray) -> np.ndarray:
+    """Count each person's rows with each value, as (values, people).
+
+    The value that most people have comes first. A value is left out unless five people, and one
+    in fifty, have it.
+    """
+    n_people = _count(people)
+    n_rows = pd.DataFrame({"value": _codes(cells), "person": people}).value_counts(sort=False)
+    people_per_value = n_rows.groupby("value").size().sort_values(ascending=False, kind="stable")
+    fewest_people = max(n_people / 50, min(n_people, 5))
+    common_values = people_per_value.index[people_per_value >= fewest_people][:_MOST_VALUES]
+
+    row_counts = np.zeros((len(common_values), n_people), np.int32)
+    for i, value in enumerate(common_values):
+        by_person = n_rows[value]
+        row_counts[i, by_person.index] = by_person
+    return row_counts
+
+
+def _is_even(row_counts: np.ndarray) -> bool:
+    """Whether nearly everyone who has rows has the same number."""
+    frequencies = np.bincount(row_counts[row_counts > 0])
+    return frequencies.max() >= _NEARLY_ALL * frequencies.sum()
+
+
+def _values_show_repeats(
+    cells: pd.Series, people: np.ndarray, correct: pd.Series, named_repeats: dict[str, pd.Series]
+) -> bool:
+    """Whether the values show that a column is one of repeats, though shaped like one of models."""
+    if not _differ_only_in_number(cells):
+        return False
+    if any(_correspond(cells, repeats) for repeats in named_repeats.values()):
+        return True
+    # Every model scores everyone, but recordings end sooner or later.
+    positions = as_floats(cells).rank(method="dense").groupby(people)
+    lengths = positions.nunique()
+    if lengths.nunique() > 2 and (positions.max() == lengths).all():
+        return True
+    if not _is_called(cells, _PERHAPS_A_REPEAT):
+        return False
+    return _accuracy_p(_codes(cells), people, correct) >= _PERHAPS_DIFFERENT_P
+
+
+def _differ_only_in_number(cells: pd.Series) -> bool:
+    """Whether the values are numbers, or one text with a number in it, such as a file's name."""
+    if not cells.str.contains(r"\d").all():
+        return False
+    return cells.str.replace(r"[\d.,]", "", regex=True).nunique() == 1
+
+
+def _correspond(first: pd.Series, second: pd.Series) -> bool:
+    """Whether each value of one column goes with just one value of the other, and the reverse."""
+    pairs = pd.DataFrame({"first": _codes(first), "second": _codes(second)}).drop_duplicates()
+    return len(pairs) == first.nunique(dropna=False) == second.nunique(dropna=False)
+
+
+def _accuracy_p(codes: np.ndarray, people: np.ndarray, correct: pd.Series) -> float:
+    """Test whether the values are equally accurate, by a repeated-measures analysis of variance."""
+    accuracy = correct.groupby([people, codes]).mean().rename_axis(["person", "value"])
+    centred = accuracy - accuracy.groupby(level="person").transform("mean")
+    fitted = centred.groupby(level="value").transform("mean")
+    between = (fitted**2).sum()
+    within = ((centred - fitted) ** 2).sum()
+    freedom_between = _count(codes) - 1
+    freedom_within = len(accuracy) - _count(people) - freedom_between
+    if within == 0 or freedom_within < 1:
+        return 0 if between > 0 else 1
+    f = (between / freedom_between) / (within / freedom_within)
+    return stats.f.sf(f, freedom_between, freedom_within)
 
 
 def squeezed(text: str) -> str:
@@ -152,13 +333,13 @@ def squeezed(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
 
-def _all_like(cells: pd.Series, pattern: re.Pattern[str]) -> bool:
+def _all_match(cells: pd.Series, pattern: re.Pattern[str]) -> bool:
     return all(pattern.fullmatch(squeezed(value)) for value in cells.dropna().unique())
 
 
 def _is_called(cells: pd.Series, pattern: re.Pattern[str]) -> bool:
     """Whether a column's name, or every one of its values, says what it is."""
-    return bool(pattern.fullmatch(squeezed(str(cells.name)))) or _all_like(cells, pattern)
+    return bool(pattern.fullmatch(squeezed(str(cells.name)))) or _all_match(cells, pattern)
 
 
 def _codes(cells: pd.Series) -> np.ndarray:
@@ -166,97 +347,11 @@ def _codes(cells: pd.Series) -> np.ndarray:
     return pd.factorize(cells, use_na_sentinel=False)[0]
 
 
+def _count(codes: np.ndarray) -> int:
+    """Count the things that are numbered from 0."""
+    return int(codes.max()) + 1
+
+
 def _varies(cells: pd.Series, people: pd.Series | np.ndarray) -> bool:
+    """Whether a column differs between anyone's rows."""
     return bool((cells.groupby(people).nunique(dropna=False) > 1).any())
-
-
-def _describes_folds(cells: pd.Series, people: np.ndarray, runs: np.ndarray) -> bool:
-    """Whether a column, such as each fold's loss, only divides the people within each repeat."""
-    if (cells.groupby([people, runs]).nunique(dropna=False) > 1).any():
-        return False
-    return bool((cells.groupby(runs).nunique(dropna=False) > 1).mean() >= 0.5)
-
-
-def _count_rows_of_folds(sample: Sample) -> bool:
-    """Whether the ids run 1, 2, 3 again and again, over both classes each time."""
-    numbers = as_floats(sample.table[ID])
-    restarts = numbers == numbers.iloc[0]
-    if numbers.iloc[0] not in (0, 1) or not (restarts | (numbers.diff() == 1)).all():
-        return False
-    return bool((sample.table[sample.target].groupby(restarts.cumsum()).nunique() > 1).all())
-
-
-def _share_out_alike(cells: pd.Series, people: np.ndarray) -> bool:
-    """Whether two of a column's values have rows for the same people, as two models would.
-
-    What happens to differ between a person's rows, such as a sleep stage or the fold in each
-    repetition, gives its values to different people and in uneven numbers.
-    """
-    rows = pd.DataFrame({"value": _codes(cells), "person": people}).value_counts(sort=False)
-    reach = rows.groupby("value").size().sort_values(ascending=False, kind="stable")
-    count = people.max() + 1
-    reach = reach[reach >= max(count / 50, min(count, 5))].head(200)
-    # Values by people: the number of rows.
-    grid = np.zeros((len(reach), count), np.int32)
-    for place, value in enumerate(reach.index):
-        grid[place, rows[value].index] = rows[value]
-    if len({line.tobytes() for line in grid}) < len(grid):
-        return True
-    if len(grid) < 2:
-        return False
-    # A model may lack some people, or have more seeds than another.
-    first, second = grid[:2]
-    shared = (first > 0) & (second > 0)
-    if shared.sum() < 0.9 * reach.iloc[1]:
-        return False
-    # People's numbers of windows may differ.
-    if not _is_even(first[shared]) and (first == second)[shared].mean() >= 0.9:
-        return True
-    if _is_even(first) and _is_even(second):
-        # A rare flag takes the place of some of a person's rows, but a second model adds to them.
-        adds_rows = np.median(first[shared]) == np.median(first[first > 0])
-        return bool(adds_rows or reach.iloc[1] >= count / 2)
-    # One model may score windows, and another whole recordings.
-    return shared.mean() >= 0.9 and (_is_even(first) or _is_even(second))
-
-
-def _is_even(counts: np.ndarray) -> bool:
-    """Whether nearly everyone who has rows has the same number."""
-    frequencies = np.bincount(counts)[1:]
-    return frequencies.max() >= 0.9 * frequencies.sum()
-
-
-def _shows_repeats(
-    cells: pd.Series, people: np.ndarray, correct: pd.Series, settled: list[pd.Series]
-) -> bool:
-    """Whether the values show that a column is one of repeats, though shaped like one of models."""
-    # A file's name, say, that holds the number of its run.
-    is_numbered = (
-        cells.str.contains(r"\d").all()
-        and cells.str.replace(r"[\d.,]", "", regex=True).nunique() == 1
-    )
-    if not is_numbered:
-        return False
-    codes = _codes(cells)
-    for other in settled:
-        pairings = len(pd.DataFrame({"ours": codes, "theirs": _codes(other)}).drop_duplicates())
-        if pairings == codes.max() + 1 == other.nunique(dropna=False):
-            return True
-    # Every model scores everyone, but recordings end sooner or later.
-    places = as_floats(cells).rank(method="dense").groupby(people)
-    lengths = places.nunique()
-    if lengths.nunique() > 2 and (places.max() == lengths).all():
-        return True
-    return _is_called(cells, _PERHAPS_A_REPEAT) and _accuracy_p(codes, people, correct) >= 0.01
-
-
-def _accuracy_p(codes: np.ndarray, people: np.ndarray, correct: pd.Series) -> float:
-    """Test whether the values are equally accurate, by a repeated-measures analysis of variance."""
-    shares = correct.groupby([people, codes]).mean()
-    centred = shares - shares.groupby(level=0).transform("mean")
-    fitted = centred.groupby(level=1).transform("mean")
-    between, within = (fitted**2).sum(), ((centred - fitted) ** 2).sum()
-    freedom = codes.max(), len(shares) - (people.max() + 1) - codes.max()
-    if within == 0 or freedom[1] < 1:
-        return 0 if between > 0 else 1
-    return stats.f.sf((between / freedom[0]) / (within / freedom[1]), *freedom)
