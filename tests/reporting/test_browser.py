@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import edfio
@@ -21,7 +22,7 @@ import neurotrait
 from neurotrait.eeg.reading.channels import SCALP
 from neurotrait.fmri.preparing.tissue import templates
 from neurotrait.reporting import drawing
-from neurotrait.reporting.fmri import brain
+from neurotrait.reporting.fmri import brain_figure
 from neurotrait.simulation import signals
 
 HTML = "</script><img src=x id=ran onerror=alert(1)>"
@@ -100,31 +101,47 @@ def browser():
         )
 
 
+def write_atlas(folder, rng):
+    """Cut the template's grey matter into parcels around random centres, and name them."""
+    grey, _, affine = templates()
+    is_grey = grey > 0.4
+    voxels = np.argwhere(is_grey)
+    centres = rng.choice(voxels, PARCELS, replace=False)
+    _, nearest_centre = KDTree(centres).query(voxels)
+    atlas = np.zeros(grey.shape, np.int16)
+    atlas[is_grey] = 1 + nearest_centre
+    nib.Nifti1Image(atlas, affine).to_filename(folder / "atlas.nii.gz")
+    labels = range(1, PARCELS + 1)
+    names = pd.DataFrame({"index": labels, "name": [f"area {label} {HTML}" for label in labels]})
+    names.to_csv(folder / "names.csv", index=False)
+
+
+def write_people(folder, name, rng):
+    """Write a table of 17 people, of whom the last gets no data and so is left out.
+
+    Return the others' file stems, each with whether the person's class has the planted effect.
+    """
+    table = signals.people(17, rng).assign(group=np.resize([HTML, "control"], 17))
+    table.loc[16, "participant_id"] = HTML
+    table.to_csv(folder / f"{name}.csv", index=False)
+    (folder / name).mkdir()
+    return [
+        (folder / name / person.participant_id, person.group == HTML)
+        for person in table.head(16).itertuples()
+    ]
+
+
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
     """Run a plan with the fMRI paper's numbers of parcels and cohorts, and HTML in its names."""
-    folder, rng = tmp_path_factory.mktemp("reports"), np.random.default_rng(0)
-
-    def people(name):
-        """Write a table; return the file stem and class of all but its last person."""
-        table = signals.people(17, rng).assign(group=np.resize([HTML, "control"], 17))
-        table.loc[16, "participant_id"] = HTML
-        table.to_csv(folder / f"{name}.csv", index=False)
-        (folder / name).mkdir()
-        return [(folder / name / id_, own == HTML) for id_, own, _ in table[:16].to_numpy()]
-
-    grey, _, affine = templates()  # at 2 mm, cut up around random seeds
-    places, atlas = np.argwhere(grey > 0.4), np.zeros(grey.shape, np.int16)
-    atlas[grey > 0.4] = 1 + KDTree(rng.choice(places, PARCELS, replace=False)).query(places)[1]
-    nib.Nifti1Image(atlas, affine).to_filename(folder / "atlas.nii.gz")
-    labels = range(1, PARCELS + 1)
-    names = pd.DataFrame({"index": labels, "name": [f"area {n} {HTML}" for n in labels]})
-    names.to_csv(folder / "names.csv", index=False)
+    folder = tmp_path_factory.mktemp("reports")
+    rng = np.random.default_rng(0)
+    write_atlas(folder, rng)
     for number in range(4):
-        for stem, planted in people(f"series-{number}"):
+        for stem, planted in write_people(folder, f"series-{number}", rng):
             series = signals.parcel_series(100, PARCELS, range(0, PARCELS, 3), 0.9 * planted, rng)
             np.save(stem, series)
-    for stem, planted in people("recordings"):
+    for stem, planted in write_people(folder, "recordings", rng):
         data = signals.eeg_signals(6, 100, ["O1", "O2"], planted, rng)
         channels = [
             edfio.EdfSignal(samples, 100, label=name, physical_dimension="uV")
@@ -139,13 +156,14 @@ def reports(tmp_path_factory):
 @contextmanager
 def visit(browser, folder):
     """Open a report with its folds open; fail if it logs, raises or asks for anything."""
-    address, events = (folder / "report.html").as_uri(), []
+    address = (folder / "report.html").as_uri()
+    events = []
     with browser.new_context(offline=True, viewport={"width": 1280, "height": 720}) as context:
         page = context.new_page()
         for kind in ("console", "pageerror", "request", "dialog"):
             page.on(kind, lambda event: events.append(getattr(event, "url", event)))
         page.goto(address)
-        page.locator("details").evaluate_all("folds => folds.forEach(own => own.open = true)")
+        page.locator("details").evaluate_all("folds => folds.forEach(fold => fold.open = true)")
         yield page
     assert events == [address]
 
@@ -162,7 +180,7 @@ def with_table(browser, reports, tmp_path):
 
     def write(rows):
         text = (reports / "eeg" / "report.html").read_text(encoding="utf-8")
-        text = text.replace("</main>", f'<table id="own">{rows}</table></main>')
+        text = text.replace("</main>", f'<table id="added">{rows}</table></main>')
         (tmp_path / "report.html").write_text(text, encoding="utf-8")
         return tmp_path
 
@@ -170,19 +188,20 @@ def with_table(browser, reports, tmp_path):
 
 
 def column(table, number):
+    """Return the visible texts of a table's column, counted from 1."""
     return table.locator(f"tbody > tr:visible > :nth-child({number})").all_text_contents()
 
 
 def overhang(page, selector):
     """Return how many pixels the widest of these elements reaches beyond the window."""
-    rightmost = "all => Math.max(...all.map(own => own.getBoundingClientRect().right))"
+    rightmost = "all => Math.max(...all.map(element => element.getBoundingClientRect().right))"
     return page.locator(selector).evaluate_all(rightmost) - page.viewport_size["width"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_report_loads_alone_fits_a_laptop_and_prints(browser, reports, kind):
     with visit(browser, reports / kind) as page:
-        assert page.locator("img").evaluate_all("all => all.every(own => own.naturalWidth > 0)")
+        assert page.locator("img").evaluate_all("all => all.every(image => image.naturalWidth > 0)")
         assert page.locator("#ran").count() == 0
         assert HTML in page.locator("body").inner_text()
         for width in (1280, 1366):
@@ -199,6 +218,25 @@ def test_a_report_of_the_papers_size_stays_under_15_mb(reports):
     page = reports / "fmri-study" / "report.html"
     assert page.read_text(encoding="utf-8").count("<option>") == 4
     assert page.stat().st_size < 15_000_000
+
+
+def test_figures_call_scores_held_out(reports):
+    for figure, label in (
+        ("fmri-study/figures/overlap.svg", "Held-out score"),
+        ("fmri-study/figures/models.svg", "Held-out balanced accuracy"),
+    ):
+        assert f"<!-- {label} -->" in (reports / figure).read_text(encoding="utf-8")
+
+
+def test_a_page_without_a_brain_does_not_import_nilearn(reports, tmp_path):
+    study = shutil.copytree(reports / "fmri-study", tmp_path / "study")
+    (study / "atlas.nii.gz").unlink()
+    script = (
+        "import sys, neurotrait; neurotrait.report(sys.argv[1]); "
+        "assert 'nilearn' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, study], check=True)
+    assert 'id="brain"' not in (study / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_table_of_all_parcels_sorts_and_filters(study_page):
@@ -223,11 +261,11 @@ def test_the_table_of_all_parcels_sorts_and_filters(study_page):
     ],
 )
 def test_cells_sort_by_value_with_missing_ones_and_the_footer_last(browser, with_table, ordered):
-    given = [*ordered[1::2], "n/a", *ordered[::2]]
+    given = [*ordered[1::2], "n/a", *ordered[::2]]  # every other one, then the rest
     rows = "".join(f"<tr><td>{cell}</td></tr>" for cell in given)
     folder = with_table(f"<tr><th>x</th></tr>{rows}<tfoot><tr><td>0</td></tr></tfoot>")
     with visit(browser, folder) as page:
-        table = page.locator("#own")
+        table = page.locator("#added")
         for order, expected in (
             ("ascending", [*ordered, "n/a"]),
             ("descending", [*ordered[::-1], "n/a"]),
@@ -245,7 +283,7 @@ def test_a_row_that_spans_columns_follows_the_row_above(browser, with_table):
         for n in range(20, 0, -1)
     )
     with visit(browser, with_table(f"<tr><th>n</th><th>x</th></tr>{rows}")) as page:
-        table = page.locator("#own")
+        table = page.locator("#added")
         table.locator("th").first.click()
         assert column(table, 1)[:4] == ["1", "note1.", "2", "note2."]
         page.get_by_role("searchbox").fill("note7")
@@ -257,12 +295,12 @@ def test_a_row_that_spans_columns_follows_the_row_above(browser, with_table):
 def test_a_wide_table_scrolls_on_screen_and_shrinks_on_paper(browser, with_table):
     folder = with_table(f"<tr>{'<th>Accuracy</th>' * 20}</tr><tr>{'<td>50.0%</td>' * 20}</tr>")
     with visit(browser, folder) as page:
-        assert overhang(page, "#own") > 0
+        assert overhang(page, "#added") > 0
         assert page.evaluate("document.documentElement.scrollWidth") == 1280
         page.pdf()
         page.emulate_media(media="print")
         page.set_viewport_size({"width": 680, "height": 1000})
-        assert -60 < overhang(page, "#own") <= 1
+        assert -60 < overhang(page, "#added") <= 1
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="no pdftotext (Debian: poppler-utils)")
@@ -279,12 +317,14 @@ def test_a_long_table_prints_its_header_on_every_page_and_its_footer_once(browse
 
 def drawn(page):
     """Return the brain view's pixels, once any pending frame is drawn."""
-    script = "own => new Promise(done => requestAnimationFrame(() => done(own.toDataURL())))"
+    script = "canvas => new Promise(done => requestAnimationFrame(() => done(canvas.toDataURL())))"
     return page.locator("#brain").evaluate(script)
 
 
 def test_the_brain_turns_by_keys_and_by_dragging(study_page):
-    canvas, mouse, start = study_page.locator("#brain"), study_page.mouse, drawn(study_page)
+    canvas = study_page.locator("#brain")
+    mouse = study_page.mouse
+    start = drawn(study_page)
     for there, back in (("ArrowLeft", "ArrowRight"), ("ArrowUp", "ArrowDown")):
         canvas.press(there)
         assert drawn(study_page) != start
@@ -306,7 +346,8 @@ def test_the_brain_turns_by_keys_and_by_dragging(study_page):
 
 def test_the_brain_names_parcels_and_follows_its_controls(study_page, reports):
     parcels = neurotrait.Study.open(reports / "fmri-study").parcels.set_index("parcel")
-    canvas, label = study_page.locator("#brain"), study_page.locator("#brain-label")
+    canvas = study_page.locator("#brain")
+    label = study_page.locator("#brain-label")
     pictures = set()
     for index, suffix in ((0, ""), (2, "_fmri-2")):
         study_page.locator("#brain-map").select_option(index=index)
@@ -314,11 +355,13 @@ def test_the_brain_names_parcels_and_follows_its_controls(study_page, reports):
         pictures.add(drawn(study_page))
         for x in (150, 220, 290, 670):
             canvas.hover(position={"x": x, "y": 160})
-            own = parcels.loc[int(label.inner_text().split()[1])]
-            assert label.inner_text() == (
-                f"Parcel {own.name} ({own['name']}): {own['balanced_accuracy' + suffix]:.1%}"
-                + ", significant" * bool(own["p_fwe" + suffix] <= 0.05)
-            )
+            number = int(label.inner_text().split()[1])
+            parcel = parcels.loc[number]
+            score = parcel[f"balanced_accuracy{suffix}"]
+            expected = f"Parcel {number} ({parcel['name']}): {score:.1%}"
+            if parcel[f"p_fwe{suffix}"] <= 0.05:
+                expected += ", significant"
+            assert label.inner_text() == expected
     study_page.locator("#brain-only").check()
     assert len(pictures | {drawn(study_page)}) == 3
     assert study_page.locator("#ran").count() == 0
@@ -345,12 +388,12 @@ def as_seen(colours, deficiency):
 
 @pytest.mark.parametrize("deficiency", DEFICIENCIES)
 def test_colour_blind_readers_can_tell_series_scores_and_outlines_apart(deficiency):
-    palette = [to_rgb(colour) for colour, _ in [*drawing.SERIES, (drawing.GREY, "")]]
+    palette = [to_rgb(look.colour) for look in drawing.SERIES] + [to_rgb(drawing.GREY)]
     assert pdist(as_seen(palette, deficiency)).min() > 15
-    scale = colormaps[brain.COLOURS](np.linspace(0, 1, 32))[:, :3]
+    scale = colormaps[brain_figure.COLOURS](np.linspace(0, 1, 32))[:, :3]
     assert (np.diff(as_seen(scale, deficiency)[:, 0]) > 0).all()
     rows = np.pad(np.zeros((20, 20), int), 10, constant_values=-1)
     for colour in scale:
         pixels = np.tile(colour, (40, 40, 1))
-        brain._outline(pixels, rows)
+        brain_figure.outline_parcels(pixels, rows)
         assert np.ptp(as_seen(pixels[20], deficiency)[:, 0]) > 35

@@ -1,44 +1,29 @@
-"""Filling in the templates."""
+"""Writing the page of a folder, and the overview of a plan."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import pandas as pd
-
 from neurotrait.cohorts.disclosure import count_excluded, notes_to_show
-from neurotrait.errors import counted
-from neurotrait.notes import FEWEST_SHOWN
-from neurotrait.reporting import audit, checks, overview, pool
-from neurotrait.reporting.citations import Citations
+from neurotrait.reporting import overview
+from neurotrait.reporting.checks import sections
+from neurotrait.reporting.checks.verdicts import check_verdicts
 from neurotrait.reporting.drawing import Picture
-from neurotrait.reporting.eeg import cohort as eeg_cohort
-from neurotrait.reporting.eeg import search as eeg_search
-from neurotrait.reporting.eeg import study as eeg
-from neurotrait.reporting.fmri import cohort as fmri_cohort
-from neurotrait.reporting.fmri import study as fmri
+from neurotrait.reporting.kinds import page_kind
+from neurotrait.reporting.rendering import render
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import atomic
-from neurotrait.storage.folders import Study, inside
+from neurotrait.storage.folders import Cohort, Study, inside
 from neurotrait.tables.ids import file_stem
-
-_KINDS: dict[str, Any] = {
-    "fMRI study": fmri,
-    "EEG study": eeg,
-    "fMRI cohort": fmri_cohort,
-    "EEG cohort": eeg_cohort,
-    "EEG search study": eeg_search,
-    "audit study": audit,
-}
-
-
-def _kind(folder: Study) -> Any:
-    return pool if "members" in folder.summary else _KINDS[folder.manifest["kind"]]
 
 
 def answer(study: Study) -> tuple[str, ...]:
     """Return the verdict in plain words, its evidence, then the verdicts of the checks."""
-    return *_kind(study).answer(study), *checks.verdicts(study)
+    kind = page_kind(study)
+    sentences: list[str] = list(kind.answer(study))
+    if kind.has_checks:
+        sentences += check_verdicts(study)
+    return tuple(sentences)
 
 
 def add_report(draft: Draft, beside: Study | None = None) -> None:
@@ -47,81 +32,54 @@ def add_report(draft: Draft, beside: Study | None = None) -> None:
 
 
 def write_report(folder: Study) -> Path:
-    """Write report.html, and each of its figures as figures/<name>.svg."""
-    kind = _kind(folder)
-    content = kind.content(folder) | (checks.content(folder) if kind in (fmri, eeg, audit) else {})
-    for name, item in content.items():
-        if isinstance(item, Picture):
-            # A figure may be named after a test cohort, which the folder's author chose.
-            path = inside(folder.path, f"figures/{file_stem(name.removesuffix('_figure'))}.svg")
-            path.parent.mkdir(exist_ok=True)
-            with atomic(path) as draft:
-                draft.write_bytes(item)
-    summary = folder.summary
-    if folder.manifest["kind"].endswith("study"):
-        content |= {"samples": folder.table("samples"), "excluded": count_excluded(folder)}
-        content["cohort_notes"] = notes_to_show(folder, summary.get("cohort_summary", {}))
-        content["interpretation_notes"] = notes_to_show(folder, summary.get("interpretation", {}))
-        summary = summary | {"notes": notes_to_show(folder, summary)}
+    """Write report.html, and each of its figures as figures/<name>.svg. Return the page's path."""
+    kind = page_kind(folder)
+    content = {
+        "answer": kind.answer(folder),
+        "names_people": not kind.is_study,
+        "summary": folder.summary,
+        "manifest": folder.manifest,
+        "options": folder.manifest["options"],
+        "check_verdicts": [],
+    }
+    content |= kind.content(folder)
+    if kind.has_checks:
+        content |= sections.content(folder)
+        content["check_verdicts"] = check_verdicts(folder)
+    if kind.is_study:
+        content |= _people_without_names(folder)
     else:
         content["excluded"] = folder.excluded
-    _render(
-        kind.TEMPLATE,
-        folder.report,
-        answer=answer(folder),
-        summary=summary,
-        manifest=folder.manifest,
-        options=folder.manifest["options"],
-        **content,
-    )
+    _save_figures(folder.path, content)
+    render(kind.template, folder.report, content)
     return folder.report
 
 
-def write_overview(path: Path, plan: str, folders: dict[str, Any]) -> None:
+def write_overview(path: Path, plan: str, folders: Mapping[str, Cohort | Study]) -> None:
     """Write one page over the cohorts and studies of a plan, which lie beside it."""
-    studies = {name: own for name, own in folders.items() if isinstance(own, Study)}
-    _render(
-        "plan.html",
-        path,
-        answer=(
-            f"{plan}: {len(studies)} {'study' if len(studies) == 1 else 'studies'}",
-            "Each heading leads to its full report.",
-        ),
-        summary={"plan": plan, "notes": []},
-        manifest={"kind": "plan", "versions": {}},
-        entries=[(name, *answer(folder)[:2]) for name, folder in folders.items()],
-        **overview.content(studies),
-    )
+    render("plan.html", path, overview.content(plan, folders))
 
 
-def _render(template: str, path: Path, **content: Any) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("neurotrait.reporting"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        counted=counted, percent=_percent, number=_number, fixed=_fixed, p=_p
-    )
-    environment.filters["model"] = checks.title
-    environment.globals.update(cite=Citations(), fewest_shown=FEWEST_SHOWN)
-    with atomic(path) as draft:
-        draft.write_text(environment.get_template(template).render(content), encoding="utf-8")
+def _people_without_names(study: Study) -> dict[str, Any]:
+    """Describe a study's sample, its losses and its notes in a way that identifies nobody."""
+    summary = study.summary
+    return {
+        "samples": study.table("samples"),
+        "excluded": count_excluded(study),
+        "summary": summary | {"notes": notes_to_show(study, summary)},
+        "cohort_notes": notes_to_show(study, summary.get("cohort_summary", {})),
+        "interpretation_notes": notes_to_show(study, summary.get("interpretation", {})),
+    }
 
 
-def _percent(value: Any) -> str:
-    return "n/a" if pd.isna(value) else f"{value:.1%}"
-
-
-def _number(value: Any) -> str:
-    return "n/a" if pd.isna(value) else f"{value:.3g}"
-
-
-def _fixed(value: Any, digits: int) -> str:
-    return "n/a" if pd.isna(value) else f"{value:.{digits}f}"
-
-
-def _p(value: Any) -> str:
-    return "<0.0001" if value < 0.0001 else _fixed(value, 4 if value < 0.001 else 3)
+def _save_figures(folder: Path, content: dict[str, Any]) -> None:
+    """Save each picture among a template's variables in the folder `figures`."""
+    for name, value in content.items():
+        if not isinstance(value, Picture):
+            continue
+        # A figure may be named after a test cohort, which the folder's author chose.
+        stem = file_stem(name.removesuffix("_figure"))
+        path = inside(folder, f"figures/{stem}.svg")
+        path.parent.mkdir(exist_ok=True)
+        with atomic(path) as draft:
+            draft.write_bytes(value)

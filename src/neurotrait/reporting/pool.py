@@ -1,25 +1,26 @@
-"""The words of a pooled cohort."""
+"""The page of a pooled cohort."""
 
 from typing import Any
 
 from neurotrait.errors import counted, listing
-from neurotrait.storage.folders import Study
+from neurotrait.reporting.words import Answer
+from neurotrait.storage.folders import Cohort, Study
 
-TEMPLATE = "pool.html"
 
-
-def answer(cohort: Study) -> tuple[str, str]:
+def answer(cohort: Cohort | Study) -> Answer:
+    """Say who was pooled, and how many parcels or channels they share."""
     summary = cohort.summary
     people = counted(summary["n_participants"], "person")
     if "n_parcels" in summary:
         shared = counted(summary["n_parcels"], "parcel")
     else:
         shared = counted(len(summary["channels"]), "channel")
-    return (
+    return Answer(
         f"{people} are pooled from {listing(summary['members'])}.",
         f"They share {shared}. Each cohort's own report shows its quality.",
     )
 
 
-def content(cohort: Study) -> dict[str, Any]:
+def content(cohort: Cohort | Study) -> dict[str, Any]:
+    """Add nothing: the page is made from the summary alone."""
     return {}

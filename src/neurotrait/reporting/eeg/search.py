@@ -1,77 +1,54 @@
-"""The words and figure of a search over networks and their settings."""
+"""The page of a search over networks and their settings."""
 
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from neurotrait.errors import counted, shorten
-from neurotrait.reporting.drawing import BLUE, GREY, ORANGE, percent_axis, picture
+from neurotrait.errors import counted
+from neurotrait.reporting.drawing import picture
+from neurotrait.reporting.eeg.search_figure import draw_trials
+from neurotrait.reporting.words import Answer
 from neurotrait.storage.folders import Study
 
-TEMPLATE = "eeg_search.html"
 
-
-def answer(study: Study) -> tuple[str, str]:
-    summary, best = study.summary, study.summary["best"]
-    options = [
-        f"--{name.replace('_', '-')} {best[name]:.3g}"
-        for name in ("learning_rate", "weight_decay", "dropout")
-    ]
-    options = [f"--model {best['model']}", *options, *["--augment"] * best["augment"]]
-    used = study.manifest["options"]
-    options += [
-        f"--{name.replace('_', '-')} {used[name]}"
-        for name in ("epochs", "batch_size", "train_size", "groups")
-        if used[name]
-    ]
-    if not summary["own_test_set"]:
-        options.append("--participants <this folder>/split.tsv")
+def answer(study: Study) -> Answer:
+    """Say which network did best, and how to score it on people whom the search never saw."""
+    summary = study.summary
     trials = counted(study.manifest["options"]["trials"], "trial")
-    seen, unseen = (counted(summary[key], "person") for key in ("n_validation", "n_untouched"))
-    return (
-        f"Of {trials}, one with {best['model']} did best.",
-        f"Its balanced accuracy of {summary['balanced_accuracy']:.1%} on {seen} set aside for "
-        f"validation is optimistic, as it was chosen for it. To score it on the {unseen} whom the "
-        f"search never saw, run eeg study on this sample with: {' '.join(options)}",
+    validation_people = counted(summary["n_validation"], "person")
+    untouched_people = counted(summary["n_untouched"], "person")
+    return Answer(
+        f"Of {trials}, one with {summary['best']['model']} did best.",
+        f"Its balanced accuracy of {summary['balanced_accuracy']:.1%} on {validation_people} set "
+        "aside for validation is optimistic, as it was chosen for it. To score it on the "
+        f"{untouched_people} whom the search never saw, run eeg study on this sample with: "
+        f"{_flags_of_best_trial(study)}",
     )
 
 
 def content(study: Study) -> dict[str, Any]:
+    """Return the variables of eeg/search.html."""
     trials = study.table("trials")
     return {
         "trials": trials,
         "models": study.table("models"),
-        "search": picture(_trials, trials, size=(9, 3.4)),
+        "search_figure": picture(draw_trials, trials, size=(9, 3.4)),
     }
 
 
-def _trials(figure: Any, trials: pd.DataFrame) -> None:
-    by_model, by_rate = figure.subplots(1, 2, sharey=True)
-    places, models = pd.factorize(trials["model"])
-    scores = trials["balanced_accuracy"]
-    by_model.boxplot(
-        [scores[places == place] for place in range(len(models))],
-        positions=range(len(models)),
-        tick_labels=[shorten(name, 16) for name in models],
-        showfliers=False,
-        widths=0.5,
-        medianprops={"color": "black"},
-        **{f"{part}props": {"color": GREY} for part in ("box", "whisker", "cap")},
-    )
-    jittered = places + np.random.default_rng(0).uniform(-0.15, 0.15, len(places))
-    for augment, colour, marker, label in (
-        (False, BLUE, "o", "no augmentation"),
-        (True, ORANGE, "^", "augmentation"),
-    ):
-        own = trials["augment"] == augment
-        by_model.scatter(
-            jittered[own], scores[own], 18, colour, marker=marker, label=label, zorder=3
-        )
-        by_rate.scatter(trials["learning_rate"][own], scores[own], 18, colour, marker=marker)
-    by_rate.set(xscale="log", xlabel="Learning rate", xlim=(8e-5, 1.2e-2))
-    by_rate.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
-    for axes in (by_model, by_rate):
-        axes.axhline(0.5, color="black", linewidth=0.8)
-    percent_axis(by_model.yaxis, "Validation balanced accuracy")
-    figure.legend(loc="outside upper center", ncols=2)
+def _flags_of_best_trial(study: Study) -> str:
+    """Write the options with which `eeg study` repeats the best trial."""
+    best = study.summary["best"]
+    options = study.manifest["options"]
+    flags = [
+        f"--model {best['model']}",
+        f"--learning-rate {best['learning_rate']:.3g}",
+        f"--weight-decay {best['weight_decay']:.3g}",
+        f"--dropout {best['dropout']:.3g}",
+    ]
+    if best["augment"]:
+        flags.append("--augment")
+    for name in ("epochs", "batch_size", "train_size", "groups"):
+        if options[name]:
+            flags.append(f"--{name.replace('_', '-')} {options[name]}")
+    if not study.summary["own_test_set"]:
+        flags.append("--participants <this folder>/split.tsv")
+    return " ".join(flags)

@@ -1,198 +1,195 @@
-"""Parcels on the cortical surface and in slices: geometry, and the figure."""
+"""Where an atlas's parcels lie on the cortical surface and in slices of the brain.
 
-import base64
-import gzip
+The surface is fsaverage5 and the slices are of the MNI152 template. Both come with nilearn, so
+nothing is downloaded.
+"""
+
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from nilearn import datasets
 from PIL import Image, ImageDraw
 
 from neurotrait.fmri.atlas.voxels import values_at
-from neurotrait.reporting.drawing import percent_axis
 
-COLOURS = "viridis"
-_LEVELS = (-30, -18, -6, 8, 18)
+NO_PARCEL = -1
+_NO_FACE = -1
+
+_X_SIGNS = {"left": -1, "right": 1}
+# Where to look for a vertex's parcel, in turn; 0 is the white surface and 1 the pial one. These go
+# from the middle of the cortex outwards, as atlases and surfaces differ by millimetres.
+_DEPTHS = (0.5, 0.0, 1.0, -0.7, 1.5, -1.5)
+_LEAST_MM_FROM_MIDLINE = 2.1
+"""Keeps a vertex from taking a parcel of the other hemisphere."""
+_SLICE_HEIGHTS_MM = (-30, -18, -6, 8, 18)
 _PIXELS_PER_MM = 3
-_BLANK = (0.82, 0.82, 0.82)
+_MISSES_THE_BRAIN = 2000
+"""An atlas that colours no more pixels than this, in all panels together, is not drawn."""
 
 
 class Hemisphere(NamedTuple):
+    """An inflated hemisphere, with a parcel at each vertex."""
+
     points: np.ndarray
+    """(vertices, 3), in millimetres from the hemisphere's centre."""
     faces: np.ndarray
+    """(faces, 3): the vertices of each triangle."""
     rows: np.ndarray
-    """Each vertex's row in the table of parcels, or -1."""
+    """(vertices,): each vertex's row in the table of parcels, or NO_PARCEL."""
 
 
 class Panel(NamedTuple):
+    """A view of a hemisphere, or a slice, before it is coloured."""
+
     title: str
     rows: np.ndarray
+    """(height, width): each pixel's row in the table of parcels, or NO_PARCEL."""
     light: np.ndarray
-    """Brightness, NaN outside the brain."""
+    """(height, width): brightness from 0 to 1, and NaN outside the brain."""
 
 
 class Brain(NamedTuple):
+    """All that the figure and the viewer need to know of an atlas."""
+
     hemispheres: list[Hemisphere]
     views: list[Panel]
     slices: list[Panel]
 
 
-def place(atlas: Path, labels: pd.Series) -> Brain | None:
-    """Find the parcels on fsaverage5 and in axial slices; None if the atlas misses the brain."""
-    image: Any = nib.load(atlas)
-    volume, every = np.asarray(image.dataobj), pd.Index(labels)
+class _Surface(NamedTuple):
+    """One hemisphere of fsaverage5. Its three shapes, each (vertices, 3), share their faces."""
 
-    def at(points: np.ndarray) -> np.ndarray:
-        return values_at(volume, image.affine, points)
+    white: np.ndarray
+    pial: np.ndarray
+    inflated: np.ndarray
+    faces: np.ndarray
 
-    hemispheres, views = [], []
-    for side, sign in (("left", -1), ("right", 1)):
-        white, pial = (_mesh(f"{name}_{side}")[0] for name in ("white", "pial"))
-        # From the middle of the cortex outwards, as atlases and surfaces differ by millimetres.
-        found = np.zeros(len(white), int)
-        for depth in (0.5, 0.0, 1.0, -0.7, 1.5, -1.5):
-            points = white + depth * (pial - white)
-            points[:, 0] = sign * np.maximum(sign * points[:, 0], 2.1)
-            found = np.where(found > 0, found, at(points))
-        points, faces = _mesh(f"infl_{side}")
-        hemisphere = Hemisphere(
-            points - (points.min(0) + points.max(0)) / 2, faces, every.get_indexer(found)
-        )
+
+class _Volume(NamedTuple):
+    """An image that can be read at points in millimetres."""
+
+    values: np.ndarray
+    affine: np.ndarray
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Return the values (...) at points (..., 3)."""
+        return values_at(self.values, self.affine, points)
+
+
+def place_parcels(atlas_path: Path, labels: pd.Series) -> Brain | None:
+    """Find the parcels with these labels. Return None if the atlas misses the brain."""
+    atlas = _read_volume(atlas_path)
+    parcels = pd.Index(labels)
+
+    hemispheres = []
+    views = []
+    for side, surface in _fsaverage5().items():
+        sign = _X_SIGNS[side]
+        rows = parcels.get_indexer(_labels_of_vertices(atlas, surface, sign))
+        centre = (surface.inflated.min(axis=0) + surface.inflated.max(axis=0)) / 2
+        hemisphere = Hemisphere(surface.inflated - centre, surface.faces, rows)
         hemispheres.append(hemisphere)
-        views += [
-            _view(hemisphere, sign, f"{side} lateral"),
-            _view(hemisphere, -sign, f"{side} medial"),
-        ]
+        views.append(_view(hemisphere, sign, f"{side} lateral"))
+        views.append(_view(hemisphere, -sign, f"{side} medial"))
+    slices = _axial_slices(atlas, parcels)
 
-    template: Any = nib.load(_nilearn_data() / "mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz")
-    t1, slices = np.asarray(template.dataobj), []
-    y, x = np.mgrid[76:-110:-0.5, -76:76:0.5]
-    for level in _LEVELS:
-        points = np.stack([x, y, np.full(x.shape, level)], axis=-1)
-        light = values_at(t1, template.affine, points) / t1.max()
-        rows = every.get_indexer(at(points).ravel()).reshape(x.shape)
-        slices.append(
-            Panel(f"z = {level}", rows, np.where((light > 0) | (rows >= 0), light, np.nan))
-        )
-    shown = sum((panel.rows >= 0).sum() for panel in views + slices)
-    return Brain(hemispheres, views, slices) if shown > 2000 else None
+    n_pixels = sum((panel.rows != NO_PARCEL).sum() for panel in views + slices)
+    if n_pixels <= _MISSES_THE_BRAIN:
+        return None
+    return Brain(hemispheres, views, slices)
 
 
-def draw(
-    figure: Any, brain: Brain, maps: dict[str, pd.DataFrame], limits: tuple[float, float]
-) -> None:
-    """Draw two rows for each map (`score`, `significant`), on one colour scale."""
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import Normalize
-
-    scale = ScalarMappable(Normalize(*limits), COLOURS)
-    *blocks, foot = figure.subfigures(len(maps) + 1, height_ratios=[*[6] * len(maps), 1])
-    for block, (title, table) in zip(blocks, maps.items(), strict=True):
-        block.suptitle(title, x=0.01, ha="left", fontweight="bold")
-        colours = np.vstack([scale.to_rgba(table["score"].to_numpy())[:, :3], _BLANK])
-        known = np.append(table["score"].notna(), False)
-        marked = np.append(table["significant"], False)
-        for row, panels in zip(
-            block.subfigures(2, height_ratios=[5, 6]), (brain.views, brain.slices), strict=True
-        ):
-            for axes, panel in zip(row.subplots(1, len(panels)), panels, strict=True):
-                light = panel.light[..., None]
-                coloured = colours[panel.rows] * (light if panels is brain.views else 1)
-                blank = light * (_BLANK if panels is brain.views else np.ones(3))
-                pixels = np.where(known[panel.rows][..., None], coloured, blank)
-                pixels[np.isnan(panel.light)] = 1
-                _outline(pixels, np.where(marked[panel.rows], panel.rows, -1))
-                axes.imshow((255 * pixels.clip(0, 1)).astype(np.uint8), interpolation="antialiased")
-                axes.set_title(panel.title, fontsize=8, pad=1)
-                axes.set_axis_off()
-    bar = foot.colorbar(
-        scale, cax=foot.subplots(1, 3, width_ratios=[1, 2, 1])[1], orientation="horizontal"
-    )
-    for axes in foot.axes[::2]:
-        axes.set_axis_off()
-    percent_axis(bar.ax.xaxis, "Balanced accuracy")
-
-
-def for_viewer(
-    brain: Brain, parcels: pd.DataFrame, maps: dict[str, pd.DataFrame], limits: tuple[float, float]
-) -> dict[str, Any]:
-    """Return what the page's script needs; arrays are little-endian 16-bit integers in base64."""
-    from matplotlib import colormaps
-
-    def packed(array: np.ndarray) -> str:
-        return base64.b64encode(np.rint(array).astype("<i2").tobytes()).decode()
-
-    return {
-        "hemispheres": [
-            {
-                "points": packed(100 * own.points),
-                "faces": packed(own.faces),
-                "rows": packed(own.rows),
-            }
-            for own in brain.hemispheres
-        ],
-        "parcels": parcels[["parcel", "name"]].to_numpy().tolist(),
-        "maps": [
-            {
-                "scores": own["score"].fillna(-1).round(4).tolist(),
-                # JavaScript rounds halves otherwise, and would disagree with the tables.
-                "texts": ["not scored" if pd.isna(x) else f"{x:.1%}" for x in own["score"]],
-                "significant": own["significant"].tolist(),
-            }
-            for own in maps.values()
-        ],
-        "limits": limits,
-        "colours": colormaps[COLOURS](np.linspace(0, 1, 64), bytes=True)[:, :3].tolist(),
-    }
-
-
-def _nilearn_data() -> Path:
-    """Locate nilearn's files without importing it, which takes seconds."""
-    spec = find_spec("nilearn")
-    assert spec and spec.origin
-    return Path(spec.origin).parent / "datasets" / "data"
+def _read_volume(path: Path) -> _Volume:
+    image: Any = nib.load(path)
+    return _Volume(np.asarray(image.dataobj), image.affine)
 
 
 @cache
-def _mesh(name: str) -> tuple[np.ndarray, np.ndarray]:
-    content = gzip.decompress((_nilearn_data() / "fsaverage5" / f"{name}.gii.gz").read_bytes())
-    return nib.GiftiImage.from_bytes(content).agg_data()
+def _fsaverage5() -> dict[str, _Surface]:
+    """Load the left and the right hemisphere."""
+    meshes = datasets.load_fsaverage("fsaverage5")
+    return {
+        side: _Surface(
+            white=meshes["white_matter"].parts[side].coordinates,
+            pial=meshes["pial"].parts[side].coordinates,
+            inflated=meshes["inflated"].parts[side].coordinates,
+            faces=meshes["inflated"].parts[side].faces,
+        )
+        for side in _X_SIGNS
+    }
+
+
+def _labels_of_vertices(atlas: _Volume, surface: _Surface, sign: int) -> np.ndarray:
+    """Return each vertex's label in the atlas, or 0. `sign` is that of x in this hemisphere."""
+    labels = np.zeros(len(surface.white), int)
+    for depth in _DEPTHS:
+        points = surface.white + depth * (surface.pial - surface.white)
+        points[:, 0] = sign * np.maximum(sign * points[:, 0], _LEAST_MM_FROM_MIDLINE)
+        labels = np.where(labels > 0, labels, atlas.at(points))
+    return labels
+
+
+def _axial_slices(atlas: _Volume, parcels: pd.Index) -> list[Panel]:
+    """Cut through the atlas and the template, with the front on top and left on the left."""
+    # `load_mni152_template` would keep a copy in floating point, four times as large, for good.
+    template = _read_volume(datasets.MNI152_FILE_PATH)
+    brightest = template.values.max()
+    y, x = np.meshgrid(np.arange(76, -110, -0.5), np.arange(-76, 76, 0.5), indexing="ij")
+    slices = []
+    for z in _SLICE_HEIGHTS_MM:
+        points = np.stack([x, y, np.full(x.shape, z)], axis=-1)
+        rows = parcels.get_indexer(atlas.at(points).ravel()).reshape(x.shape)
+        light = template.at(points) / brightest
+        in_brain = (light > 0) | (rows != NO_PARCEL)
+        slices.append(Panel(f"z = {z}", rows, np.where(in_brain, light, np.nan)))
+    return slices
 
 
 def _view(hemisphere: Hemisphere, sign: int, title: str) -> Panel:
-    """Look along the x axis from the side `sign`: paint faces far to near, each in its number."""
+    """Look at a hemisphere along the x axis: from the left if `sign` is -1, or the right if 1."""
     points, faces, rows = hemisphere
-    flat = np.column_stack([sign * points[:, 1], -points[:, 2]]) * _PIXELS_PER_MM
-    flat -= flat.min(0) - 2
-    corners = points[faces]
+    on_screen = np.column_stack([sign * points[:, 1], -points[:, 2]]) * _PIXELS_PER_MM
+    on_screen -= on_screen.min(axis=0) - 2  # a margin of two pixels
+
+    corners = points[faces]  # (faces, corners, 3)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    facing = sign * normals[:, 0] / np.linalg.norm(normals, axis=1)
-    canvas = Image.new("I", tuple(flat.max(0).astype(int) + 3), -1)
+    facing = sign * normals[:, 0] / np.linalg.norm(normals, axis=1)  # 1: straight at the viewer
+    far_to_near = np.argsort(sign * corners[:, :, 0].mean(axis=1))
+    face_at_pixel = _paint_faces(on_screen, faces, order=far_to_near[facing[far_to_near] > 0])
+
+    is_background = face_at_pixel == _NO_FACE
+    vertex_at_pixel = _nearest_corners(on_screen, faces, face_at_pixel)
+    return Panel(
+        title,
+        rows=np.where(is_background, NO_PARCEL, rows[vertex_at_pixel]),
+        light=np.where(is_background, np.nan, 0.7 + 0.3 * facing[face_at_pixel]),
+    )
+
+
+def _paint_faces(on_screen: np.ndarray, faces: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Paint faces over each other in `order`. Return the face on top at each pixel, or _NO_FACE.
+
+    `on_screen` (vertices, 2) has each vertex's x and y in pixels.
+    """
+    width, height = on_screen.max(axis=0).astype(int) + 3
+    canvas = Image.new("I", (width, height), _NO_FACE)
     pen = ImageDraw.Draw(canvas)
-    order = np.argsort(sign * corners[:, :, 0].mean(1))
-    order = order[facing[order] > 0]
-    for face, outline in zip(
-        order.tolist(), flat[faces[order]].reshape(-1, 6).tolist(), strict=True
-    ):
+    outlines = on_screen[faces[order]].reshape(-1, 6)  # x and y of three corners
+    for face, outline in zip(order.tolist(), outlines.tolist(), strict=True):
         pen.polygon(outline, fill=face)
-    drawn = np.asarray(canvas)
-    pixel = np.moveaxis(np.indices(drawn.shape)[::-1], 0, -1)[:, :, None]
-    nearest = np.square(flat[faces[drawn]] - pixel).sum(-1).argmin(-1)
-    seen = np.where(drawn < 0, -1, rows[faces[drawn, nearest]])
-    return Panel(title, seen, np.where(drawn < 0, np.nan, 0.7 + 0.3 * facing[drawn]))
+    return np.asarray(canvas)
 
 
-def _outline(pixels: np.ndarray, rows: np.ndarray) -> None:
-    """Edge each parcel in black, and line dark ones with white. No hue would suit every reader."""
-
-    def near_edge(reach: int) -> np.ndarray:
-        shifts = [np.roll(rows, step, axis) for step in (reach, -reach) for axis in (0, 1)]
-        return (np.array(shifts) != rows).any(0)
-
-    inside, dark = rows >= 0, pixels[..., 1] < 0.4
-    pixels[near_edge(3) & inside & dark] = 1
-    pixels[near_edge(1) | near_edge(2) & ~inside] = 0
+def _nearest_corners(
+    on_screen: np.ndarray, faces: np.ndarray, face_at_pixel: np.ndarray
+) -> np.ndarray:
+    """Return, for each pixel (height, width), the nearest of its face's three vertices."""
+    y, x = np.indices(face_at_pixel.shape)
+    pixels = np.stack([x, y], axis=-1)[:, :, None]  # (height, width, 1, 2)
+    corners = on_screen[faces[face_at_pixel]]  # (height, width, corners, 2)
+    nearest = np.square(corners - pixels).sum(axis=-1).argmin(axis=-1)
+    return faces[face_at_pixel, nearest]

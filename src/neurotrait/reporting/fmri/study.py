@@ -1,177 +1,168 @@
-"""The words and figures of an fMRI study."""
+"""The page of an fMRI study."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from neurotrait.errors import counted, shorten
-from neurotrait.reporting.checks import intervals
-from neurotrait.reporting.drawing import BLUE, GREY, ORANGE, percent_axis, picture, whole_numbers
-from neurotrait.reporting.fmri import checks as fmri_checks
-from neurotrait.reporting.words import chance, trait
+from neurotrait.errors import counted
+from neurotrait.reporting.drawing import picture
+from neurotrait.reporting.fmri import interpretation
+from neurotrait.reporting.fmri import study_figures as figures
+from neurotrait.reporting.words import Answer, chance_phrase, trait_phrase
 from neurotrait.storage.folders import Study
 
-TEMPLATE = "fmri.html"
+
+class Arm(NamedTuple):
+    """One analysis of a study: its cross-validation, or its test in another cohort."""
+
+    title: str
+    suffix: str
+    """What the names of its columns end with, as in `balanced_accuracy_<test cohort>`."""
+    result: dict[str, Any]
+    """Its part of the study's summary."""
 
 
-def answer(study: Study) -> tuple[str, str]:
-    summary, best = study.summary, _ranked(study).iloc[0]
-    parcels, found = counted(summary["n_parcels"], "parcel"), summary["n_significant"]
-    name = "" if best["name"] == str(best["parcel"]) else f" ({best['name']})"
-    evidence = (
-        f"In {counted(summary['n_participants'], 'person')}, held-out balanced accuracy averages "
-        f"{summary['balanced_accuracy']:.1%} over {parcels}, {chance(summary)}. The highest is "
-        f"{best['balanced_accuracy']:.1%}, in parcel {best['parcel']}{name}."
-    )
-    transfer = "".join(
-        f" In the test cohort {own['name']} ({counted(own['n_participants'], 'person')}) the "
-        f"mean is {own['balanced_accuracy']:.1%}"
-        + ("." if found is None else f", and {own['n_significant']} of {own['n_parcels']} count.")
-        for own in summary["tests"]
-    )
-    if found is None:
-        return (
-            f"{trait(summary)} was not tested against chance.",
-            f"{evidence}{transfer} A verdict needs 19 permutations; 999 make it stable.",
+def answer(study: Study) -> Answer:
+    """Say in how many parcels the trait is detectable, and how accurately."""
+    summary = study.summary
+    trait = trait_phrase(summary)
+    scores = _cross_validated_scores(study)
+    test_scores = _test_scores(summary)
+    if summary["n_significant"] is None:
+        return Answer(
+            f"{trait} was not tested against chance.",
+            f"{scores}{test_scores} A verdict needs 19 permutations; 999 make it stable.",
         )
     if summary["threshold"] >= 1:
-        return (
-            f"{trait(summary)} could not be tested in so small a sample.",
-            f"{evidence}{transfer} Permuted labels also reach 100%, so no parcel can count.",
+        return Answer(
+            f"{trait} could not be tested in so small a sample.",
+            f"{scores}{test_scores} Permuted labels also reach 100%, so no parcel can count.",
         )
-    evidence += (
-        f" A parcel counts if it exceeds {summary['threshold']:.1%}, which the best of all parcels "
-        f"does in at most 5% of {counted(summary['n_permutations'], 'permutation')} of the labels."
-    ) + transfer
-    if found:
-        return f"{trait(summary)} is detectable in {found:,} of {parcels}.", evidence
-    return (
-        f"{trait(summary)} was not detected in any of {parcels}.",
+    permutations = counted(summary["n_permutations"], "permutation")
+    evidence = (
+        f"{scores} A parcel counts if it exceeds {summary['threshold']:.1%}, which the best of all "
+        f"parcels does in at most 5% of {permutations} of the labels.{test_scores}"
+    )
+    parcels = counted(summary["n_parcels"], "parcel")
+    if summary["n_significant"]:
+        verdict = f"{trait} is detectable in {summary['n_significant']:,} of {parcels}."
+        return Answer(verdict, evidence)
+    return Answer(
+        f"{trait} was not detected in any of {parcels}.",
         f"{evidence} A small effect can go undetected in a sample of this size.",
     )
 
 
 def content(study: Study) -> dict[str, Any]:
-    summary, parcels = study.summary, _ranked(study)
-    null, limit = study.table("null")["max_balanced_accuracy"], summary["threshold"]
-    significant = parcels["p_fwe"] <= summary["alpha"]
-    arms = [{**summary, "title": "Cross-validation", "suffix": ""}]
-    arms += [
-        {**own, "title": f"Test: {own['name']}", "suffix": f"_{own['name']}"}
-        for own in summary["tests"]
-    ]
-    return {
+    """Return the variables of fmri/study.html."""
+    summary = study.summary
+    threshold = summary["threshold"]
+    parcels = _ranked_parcels(study)
+    parcels["significant"] = parcels["p_fwe"] <= summary["alpha"]
+    models = study.table("models").set_index("model").to_dict("index")
+    arms = _arms(summary)
+
+    variables = {
         "arms": arms,
-        "whole": study.table("models").set_index("model").to_dict("index").get("whole_brain"),
-        "parcels": parcels.assign(significant=significant),
-        "by_parcel": picture(_by_parcel, parcels, significant, limit, size=(9, 3.8)),
-        "against_null": len(null) and picture(_against_null, parcels, null, limit, size=(9, 3)),
-        **_networks(study, parcels),
-        **({"reliability": study.table("reliability")} if study.has("reliability.tsv") else {}),
-        **_brain(study, parcels, arms),
-        **fmri_checks.content(study, parcels),
+        "whole_brain": models.get("whole_brain"),
+        "parcels": parcels,
+        "by_parcel_figure": picture(figures.draw_parcels, parcels, threshold, size=(9, 3.8)),
     }
+    null = study.table("null")["max_balanced_accuracy"]
+    if len(null):
+        variables["against_null_figure"] = picture(
+            figures.draw_against_null, parcels["balanced_accuracy"], null, threshold, size=(9, 3)
+        )
+    if study.has("reliability.tsv"):
+        variables["reliability"] = study.table("reliability")
+    variables |= _networks(study, parcels)
+    variables |= _brain_maps(study, parcels, arms)
+    variables |= interpretation.content(study, parcels)
+    return variables
+
+
+def _ranked_parcels(study: Study) -> pd.DataFrame:
+    """Return the parcels that were scored, the best first."""
+    parcels = study.parcels.dropna(subset="balanced_accuracy")
+    return parcels.sort_values("balanced_accuracy", ascending=False, kind="stable")
+
+
+def _cross_validated_scores(study: Study) -> str:
+    """State the parcels' mean score, and the best one."""
+    summary = study.summary
+    best = _ranked_parcels(study).iloc[0]
+    best_parcel = f"parcel {best['parcel']}"
+    if best["name"] != str(best["parcel"]):
+        best_parcel += f" ({best['name']})"
+    return (
+        f"In {counted(summary['n_participants'], 'person')}, held-out balanced accuracy averages "
+        f"{summary['balanced_accuracy']:.1%} over {counted(summary['n_parcels'], 'parcel')}, "
+        f"{chance_phrase(summary)}. "
+        f"The highest is {best['balanced_accuracy']:.1%}, in {best_parcel}."
+    )
+
+
+def _test_scores(summary: dict[str, Any]) -> str:
+    """Give a sentence for each test cohort, each with a space before it."""
+    text = ""
+    for test in summary["tests"]:
+        text += (
+            f" In the test cohort {test['name']} ({counted(test['n_participants'], 'person')}) "
+            f"the mean is {test['balanced_accuracy']:.1%}"
+        )
+        if summary["n_significant"] is not None:
+            text += f", and {test['n_significant']} of {test['n_parcels']} count"
+        text += "."
+    return text
+
+
+def _arms(summary: dict[str, Any]) -> list[Arm]:
+    arms = [Arm("Cross-validation", suffix="", result=summary)]
+    for test in summary["tests"]:
+        arms.append(Arm(f"Test: {test['name']}", suffix=f"_{test['name']}", result=test))
+    return arms
 
 
 def _networks(study: Study, parcels: pd.DataFrame) -> dict[str, Any]:
     if not study.has("networks.tsv"):
         return {}
-    table = study.table("networks").sort_values("balanced_accuracy", ascending=False)
-    height = 0.9 + 0.32 * len(table)
+    networks = study.table("networks").sort_values("balanced_accuracy", ascending=False)
+    height = 0.9 + 0.32 * len(networks)
     return {
-        "networks": table,
-        "networks_figure": picture(_by_network, table, parcels, size=(9, height)),
+        "networks": networks,
+        "networks_figure": picture(figures.draw_networks, networks, parcels, size=(9, height)),
     }
 
 
-def _by_network(figure: Any, table: pd.DataFrame, parcels: pd.DataFrame) -> None:
-    axes = figure.subplots()
-    rows = pd.Index(table["network"]).get_indexer(parcels["network"])
-    axes.scatter(parcels["balanced_accuracy"], rows + 0.25, 7, GREY, linewidths=0)
-    intervals(axes, table, "balanced_accuracy")
-    axes.set_yticks(range(len(table)), [shorten(name, 30) for name in table["network"]])
-    percent_axis(axes.xaxis, "Balanced accuracy")
-
-
-def _brain(study: Study, parcels: pd.DataFrame, arms: list[dict[str, Any]]) -> dict[str, Any]:
+def _brain_maps(study: Study, parcels: pd.DataFrame, arms: list[Arm]) -> dict[str, Any]:
+    """Draw each arm's scores on the brain, if the study has an atlas that fits it."""
+    atlas = study.file("atlas.nii.gz")
     # The pictures show an adult brain, on which another template's parcels would be misplaced.
     is_adult = study.summary["cohort_summary"].get("adult_template", True)
-    if not (is_adult and study.file("atlas.nii.gz").exists()):
+    if not (is_adult and atlas.exists()):
         return {}
-    from neurotrait.reporting.fmri import brain
+    # These import nilearn, which is slow to load, so a page without a brain never reaches them.
+    from neurotrait.reporting.fmri import brain, brain_figure, brain_viewer
 
-    placed = brain.place(study.file("atlas.nii.gz"), parcels["parcel"])
+    placed = brain.place_parcels(atlas, parcels["parcel"])
     if placed is None:
         return {}
-    maps = {
-        arm["title"]: pd.DataFrame(
-            {
-                "score": parcels[f"balanced_accuracy{arm['suffix']}"],
-                "significant": parcels[f"p_fwe{arm['suffix']}"] <= study.summary["alpha"],
-            }
+    maps = [
+        brain_figure.ScoreMap(
+            title=arm.title,
+            scores=parcels[f"balanced_accuracy{arm.suffix}"],
+            significant=parcels[f"p_fwe{arm.suffix}"] <= study.summary["alpha"],
         )
         for arm in arms
-    }
-    scores = pd.concat(maps.values())["score"]
-    limits = (min(0.5, float(scores.min())), max(0.55, float(scores.max())))
-    pictures = [
-        picture(brain.draw, placed, {name: own}, limits, size=(9, 4.7))
-        for name, own in maps.items()
     ]
-    # Each picture that has a name of its own is also written to the folder figures.
-    names = (f"brain_maps{arm['suffix']}_figure" for arm in arms)
-    return {
-        **dict(zip(names, pictures, strict=True)),
-        "brain_maps": pictures,
-        "viewer": brain.for_viewer(placed, parcels, maps, limits),
+    limits = brain_figure.shared_limits(maps)
+    variables: dict[str, Any] = {
+        "viewer": brain_viewer.viewer_data(placed, parcels, maps, limits),
+        "brain_maps": [],
     }
-
-
-def _ranked(study: Study) -> pd.DataFrame:
-    parcels = study.parcels.dropna(subset="balanced_accuracy")
-    return parcels.sort_values("balanced_accuracy", ascending=False, kind="stable")
-
-
-def _by_parcel(
-    figure: Any, parcels: pd.DataFrame, significant: pd.Series, limit: float | None
-) -> None:
-    axes = figure.subplots()
-    axes.axhline(0.5, color="black", linewidth=0.8, label="50%")
-    if limit is not None:
-        axes.axhline(limit, color=ORANGE, linestyle="--", label=f"threshold ({limit:.1%})")
-    others = "parcel" if limit is None else "not significant"
-    for rows, label, face in ((significant, "significant", BLUE), (~significant, others, "none")):
-        if rows.any():
-            chosen = parcels[rows]
-            axes.scatter(
-                chosen["parcel"],
-                chosen["balanced_accuracy"],
-                s=20,
-                facecolors=face,
-                edgecolors=GREY if face == "none" else face,
-                label=label,
-            )
-    whole_numbers(axes.xaxis, "Parcel")
-    percent_axis(axes.yaxis, "Balanced accuracy")
-    figure.legend(loc="outside upper center", ncols=4)
-
-
-def _against_null(figure: Any, parcels: pd.DataFrame, null: pd.Series, limit: float | None) -> None:
-    axes = figure.subplots()
-    observed = parcels["balanced_accuracy"]
-    # Scores come in steps; bins that hold unequal numbers of steps would look like structure.
-    values = np.unique(np.round([*observed, *null], 7))
-    step = np.diff(values).min() if len(values) > 1 else 0.01
-    width = step * max(1, round(np.ptp(values) / 40 / step))
-    bins = np.arange(values[0] - step / 2, values[-1] + width, width)
-    for scores, label, style in (
-        (null, "best parcel of each permutation", {"color": GREY, "alpha": 0.6}),
-        (observed, "parcels, true labels", {"color": BLUE, "histtype": "step", "linewidth": 1.8}),
-    ):
-        axes.hist(scores, bins, weights=np.full(len(scores), 1 / len(scores)), label=label, **style)
-    if limit is not None:
-        axes.axvline(limit, color=ORANGE, linestyle="--", label="threshold")
-    percent_axis(axes.xaxis, "Balanced accuracy")
-    percent_axis(axes.yaxis, "Share")
-    figure.legend(loc="outside upper center", ncols=3)
+    for arm, score_map in zip(arms, maps, strict=True):
+        drawn = picture(brain_figure.draw_map, placed, score_map, limits, size=(9, 4.7))
+        variables["brain_maps"].append(drawn)
+        # Only a picture with a variable to itself is saved in the folder `figures`.
+        variables[f"brain_maps{arm.suffix}_figure"] = drawn
+    return variables

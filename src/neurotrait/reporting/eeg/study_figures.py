@@ -1,0 +1,115 @@
+"""The figures of an EEG study's scores and training."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.errors import shorten
+from neurotrait.reporting.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    horizontal_line,
+    legend_above,
+    percent_axis,
+    whole_number_axis,
+)
+from neurotrait.reporting.words import CHANCE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def draw_seeds(figure: Figure, seeds: pd.DataFrame, summary: dict[str, Any]) -> None:
+    """Draw each seed's score, over their mean and its interval."""
+    axes = figure.subplots()
+    scores = seeds["balanced_accuracy"]
+    low, high = summary["ci_low"], summary["ci_high"]
+    axes.axhspan(low, high, color=BLUE, alpha=0.12, linewidth=0, label="95% interval over people")
+    axes.axhline(summary["balanced_accuracy"], color=BLUE, linestyle="--", label="mean")
+    horizontal_line(axes, CHANCE, label="chance")
+    axes.scatter(seeds["seed"], scores, color=BLUE, zorder=3, label="one seed")
+    axes.set_xlim(seeds["seed"].min() - 0.5, seeds["seed"].max() + 0.5)
+    axes.set_ylim(min(0.45, low - 0.03, scores.min() - 0.03), 1.02)
+    whole_number_axis(axes.xaxis, "Seed")
+    percent_axis(axes.yaxis, "Balanced accuracy")
+    legend_above(figure, columns=4)
+
+
+def draw_training(figure: Figure, curves: pd.DataFrame) -> None:
+    """Draw loss and validation accuracy by epoch, and mark the epoch that each network kept."""
+
+    def draw_curves(axes: Axes, column: str, colour: str, style: str, label: str | None) -> None:
+        """Draw a thin line for each network, and a thick one for their mean."""
+        by_network = curves.pivot(index="epoch", columns=["seed", "fold"], values=column)
+        axes.plot(by_network.index, by_network.to_numpy(), color=colour, alpha=0.2, linewidth=0.7)
+        axes.plot(by_network.mean(axis=1), style, color=colour, linewidth=2.2, label=label)
+        whole_number_axis(axes.xaxis, "Epoch")
+
+    loss, accuracy = figure.subplots(1, 2)
+    draw_curves(loss, "train_loss", GREY, "--", label="training")
+    draw_curves(loss, "validation_loss", BLUE, "-", label="validation")
+    draw_curves(accuracy, "validation_balanced_accuracy", BLUE, "-", label=None)
+    kept = curves[curves["kept"]]
+    accuracy.scatter(
+        kept["epoch"],
+        kept["validation_balanced_accuracy"],
+        s=18,
+        color=ORANGE,
+        zorder=3,
+        label="epoch kept",
+    )
+    horizontal_line(accuracy, CHANCE)
+    loss.set_ylabel("Class-weighted loss")
+    loss.set_ylim(bottom=0)
+    percent_axis(accuracy.yaxis, "Validation balanced accuracy")
+    legend_above(figure, columns=3)
+
+
+def draw_confusion(figure: Figure, predictions: pd.DataFrame, summary: dict[str, Any]) -> None:
+    """Draw the confusion matrix, averaged over seeds. Each row's shares sum to one."""
+    classes = [summary["positive"], summary["negative"]]
+    counts = pd.crosstab(predictions["truth"], predictions["predicted"])
+    counts = counts.reindex(index=classes, columns=classes, fill_value=0)
+    people = counts.to_numpy() / summary["n_seeds"]
+    shares = people / people.sum(axis=1, keepdims=True)
+
+    axes = figure.subplots()
+    edges = [-0.5, 0.5, 1.5]
+    axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), share in np.ndenumerate(shares):
+        text = f"{share:.0%}\n{round(people[row, column], 1):g} people"
+        colour = "white" if share > 0.6 else "black"
+        axes.text(column, row, text, ha="center", va="center", color=colour)
+    labels = [shorten(name, 16) for name in classes]
+    axes.set_xticks([0, 1], labels)
+    axes.set_yticks([0, 1], labels)
+    axes.set(xlabel="Predicted", ylabel="Recorded", ylim=(1.5, -0.5))
+    axes.spines[:].set_visible(False)
+
+
+def draw_subgroups(figure: Figure, cells: pd.DataFrame, summary: dict[str, Any]) -> None:
+    """Draw the size and the accuracy of each class in each subgroup, which is a row of `cells`."""
+    sizes, scores = figure.subplots(1, 2)
+    subgroups = (cells["by"] + ":\n" + cells["level"]).map(lambda text: shorten(text, 24))
+    places, labels = pd.factorize(subgroups)
+
+    def draw_class(name: str, shift: float, colour: str, hatch: str) -> None:
+        in_class = (cells["class"] == name).to_numpy()
+        rows = cells[in_class]
+        x = places[in_class] + shift
+        style = {"width": 0.38, "color": colour, "hatch": hatch, "edgecolor": "white"}
+        sizes.bar(x, rows["n_in_sample"], label=shorten(name, 30), **style)
+        scores.bar(x, rows["accuracy"], yerr=rows["standard_error"].fillna(0), capsize=3, **style)
+
+    draw_class(summary["positive"], shift=-0.2, colour=BLUE, hatch="")
+    draw_class(summary["negative"], shift=0.2, colour=ORANGE, hatch="//")
+    for axes in (sizes, scores):
+        axes.set_xticks(range(len(labels)), labels)
+    whole_number_axis(sizes.yaxis, "People in the sample")
+    percent_axis(scores.yaxis, "Held-out people classified rightly")
+    legend_above(figure, columns=2)

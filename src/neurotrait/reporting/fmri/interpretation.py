@@ -1,0 +1,65 @@
+"""The sections that look behind an fMRI study's scores: stability, overlap, function and volume."""
+
+from typing import Any
+
+import pandas as pd
+
+from neurotrait.reporting.drawing import picture
+from neurotrait.reporting.fmri import interpretation_figures as figures
+from neurotrait.storage.folders import Study
+
+
+def content(study: Study, parcels: pd.DataFrame) -> dict[str, Any]:
+    """Return the variables of fmri/interpretation.html. `parcels` is ranked, the best first."""
+    summary = study.summary
+    interpretation = summary.get("interpretation", {})
+    top_parcels = study.table("top_parcels")
+    predictions = _cross_validated_predictions(study, best_parcel=parcels["parcel"].iloc[0])
+    variables = {
+        "interpretation": interpretation,
+        "top_parcels": top_parcels,
+        "overlap_figure": picture(figures.draw_overlap, predictions, summary, size=(9, 3)),
+    }
+    if summary["tests"]:
+        test_names = [test["name"] for test in summary["tests"]]
+        variables["stability"] = study.table("stability")
+        variables["stability_figure"] = picture(
+            figures.draw_stability, parcels, test_names, size=(6, 4.6)
+        )
+    if "literature" in interpretation:
+        variables |= _decoding(study, top_parcels)
+    if "volumes" in interpretation:
+        variables["volume_correlations"] = study.table("volume_correlations")
+        variables["volume_figure"] = picture(
+            figures.draw_volumes, study.table("volume_parcels"), summary, size=(9, 3.2)
+        )
+    if "matched" in interpretation:
+        subsamples = study.table("subsamples")
+        variables["matched_figure"] = picture(
+            figures.draw_matched, subsamples, interpretation["matched"], size=(9, 3.6)
+        )
+    return variables
+
+
+def _cross_validated_predictions(study: Study, best_parcel: int) -> dict[str, pd.DataFrame]:
+    """Return, by title, the predictions of the whole brain (if it ran) and of the best parcel."""
+    # The predictions for a test cohort have no fold.
+    by_model = study.table("model_predictions").dropna(subset="fold")
+    by_parcel = study.predictions.dropna(subset="fold")
+    predictions = {
+        "Whole brain": by_model[by_model["model"] == "whole_brain"],
+        f"Best parcel ({best_parcel})": by_parcel[by_parcel["parcel"] == best_parcel],
+    }
+    return {title: rows for title, rows in predictions.items() if len(rows)}
+
+
+def _decoding(study: Study, top_parcels: pd.DataFrame) -> dict[str, Any]:
+    """Show the behavioural domains that are significant for the top parcels."""
+    decoded = study.table("decoding").query("significant").merge(top_parcels["parcel"])
+    if decoded.empty:
+        return {}
+    height = 1.2 + 0.26 * decoded["domain"].nunique()
+    return {
+        "decoded": decoded.sort_values("likelihood", ascending=False),
+        "domains_figure": picture(figures.draw_domains, decoded, size=(9, height)),
+    }

@@ -1,0 +1,109 @@
+"""The figures of an fMRI study's scores."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.errors import shorten
+from neurotrait.reporting.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    draw_intervals,
+    horizontal_line,
+    legend_above,
+    percent_axis,
+    whole_number_axis,
+)
+from neurotrait.reporting.words import CHANCE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ROUGH_NUMBER_OF_BINS = 40
+
+
+def draw_parcels(figure: Figure, parcels: pd.DataFrame, threshold: float | None) -> None:
+    """Draw each parcel's score. A study without permutations has no threshold."""
+    axes = figure.subplots()
+
+    def draw_dots(rows: pd.DataFrame, label: str, face: str, edge: str) -> None:
+        if len(rows):
+            axes.scatter(
+                rows["parcel"],
+                rows["balanced_accuracy"],
+                s=20,
+                facecolors=face,
+                edgecolors=edge,
+                label=label,
+            )
+
+    horizontal_line(axes, CHANCE, label="50%")
+    if threshold is not None:
+        axes.axhline(threshold, color=ORANGE, linestyle="--", label=f"threshold ({threshold:.1%})")
+    label_of_others = "parcel" if threshold is None else "not significant"
+    draw_dots(parcels[parcels["significant"]], "significant", face=BLUE, edge=BLUE)
+    draw_dots(parcels[~parcels["significant"]], label_of_others, face="none", edge=GREY)
+    whole_number_axis(axes.xaxis, "Parcel")
+    percent_axis(axes.yaxis, "Balanced accuracy")
+    legend_above(figure, columns=4)
+
+
+def draw_against_null(
+    figure: Figure, observed: pd.Series, null: pd.Series, threshold: float | None
+) -> None:
+    """Draw histograms of the parcels' scores, and of the best score in each permutation."""
+    axes = figure.subplots()
+    bins = _bin_edges(np.concatenate([observed, null]))
+    axes.hist(
+        null,
+        bins,
+        weights=_equal_shares(null),
+        label="best parcel of each permutation",
+        color=GREY,
+        alpha=0.6,
+    )
+    axes.hist(
+        observed,
+        bins,
+        weights=_equal_shares(observed),
+        label="parcels, true labels",
+        color=BLUE,
+        histtype="step",
+        linewidth=1.8,
+    )
+    if threshold is not None:
+        axes.axvline(threshold, color=ORANGE, linestyle="--", label="threshold")
+    percent_axis(axes.xaxis, "Balanced accuracy")
+    percent_axis(axes.yaxis, "Share")
+    legend_above(figure, columns=3)
+
+
+def draw_networks(figure: Figure, networks: pd.DataFrame, parcels: pd.DataFrame) -> None:
+    """Draw each network's mean score with its interval, and its parcels' scores just below."""
+    axes = figure.subplots()
+    rows = pd.Index(networks["network"]).get_indexer(parcels["network"])
+    axes.scatter(parcels["balanced_accuracy"], rows + 0.25, s=7, c=GREY, linewidths=0)
+    draw_intervals(axes, networks["balanced_accuracy"], networks["ci_low"], networks["ci_high"])
+    axes.set_yticks(range(len(networks)), [shorten(name, 30) for name in networks["network"]])
+    percent_axis(axes.xaxis, "Balanced accuracy")
+
+
+def _bin_edges(scores: np.ndarray) -> list[float]:
+    """Choose bins that each hold the same number of possible scores.
+
+    Scores come in steps, and bins that hold unequal numbers of steps would look like structure.
+    """
+    values = np.unique(np.round(scores, 7))
+    step = np.diff(values).min() if len(values) > 1 else 0.01
+    steps_per_bin = max(1, round(np.ptp(values) / _ROUGH_NUMBER_OF_BINS / step))
+    width = step * steps_per_bin
+    return np.arange(values[0] - step / 2, values[-1] + width, width).tolist()
+
+
+def _equal_shares(scores: pd.Series) -> np.ndarray:
+    """Return the weights that make a histogram's bars sum to one."""
+    return np.full(len(scores), 1 / len(scores))
