@@ -19,12 +19,21 @@ from neurotrait.study.sample import Sample
 SHORT = {"crop": (0, 100), "window": 6, "no_asr": True}
 
 
-def stored(cohort, row=0):
-    return cohort.array(f"parts/{cohort.table('recordings')['part'][row]}.signal")
+def first_signal(cohort):
+    """Return the stored (channels, samples) array of a cohort's first recording."""
+    return cohort.array(f"parts/{cohort.table('recordings')['part'][0]}.signal")
+
+
+def window_starts(cohort):
+    return StoredWindows.of(Part(cohort, Sample(cohort.participants)), SCALP).starts.tolist()
+
+
+def edf_signals(data, names):
+    return [edfio.EdfSignal(row, 100, label=name) for name, row in zip(names, data, strict=True)]
 
 
 @pytest.mark.parametrize(
-    ("name", "count", "rates", "seconds", "first", "sex"),
+    ("name", "n_signals", "rates", "seconds", "first_sample", "sex"),
     [
         ("formats/MB0400FU.EDF", 25, {200}, 29, -193.161, None),
         ("formats/chtypes_edf.edf", 42, {200}, 5, 97.266, None),
@@ -40,29 +49,31 @@ def stored(cohort, row=0):
         ("formats/test_bin_cropped_raw.fif", 33, {1000}, 0.5, -23.5, None),
     ],
 )
-def test_real_files_read_as_stated(data, name, count, rates, seconds, first, sex):
+def test_real_files_read_as_stated(data, name, n_signals, rates, seconds, first_sample, sex):
     recording = formats.open_recording(data / "eeg" / name)
-    own = recording.signals[0]
-    assert (len(recording.signals), {signal.rate for signal in recording.signals}) == (count, rates)
-    assert recording.stretches[-1].stop == pytest.approx(seconds)
-    (samples,) = recording.read([own], 0, seconds)
-    assert samples[0] * (1e6 if own.unit == "V" else 1) == pytest.approx(first, abs=0.01)
-    assert sex is None or formats.patient(data / "eeg" / name)["sex"] == sex
+    assert len(recording.signals) == n_signals
+    assert {signal.rate for signal in recording.signals} == rates
+    assert recording.seconds == pytest.approx(seconds)
+    channel = recording.signals[0]
+    (samples,) = recording.read([channel], 0, seconds)
+    to_microvolts = 1e6 if channel.unit == "V" else 1
+    assert samples[0] * to_microvolts == pytest.approx(first_sample, abs=0.01)
+    assert formats.patient(data / "eeg" / name).sex == sex
 
 
 def test_every_real_file_is_kept_or_listed_with_its_cause(data, tmp_path):
-    files = [f for f in (data / "eeg/formats").iterdir() if f.suffix.lower() in formats.SUFFIXES]
-    (tmp_path / "p.csv").write_text("\n".join(["participant_id", *(file.stem for file in files)]))
-    cohort = eeg.prepare(
-        data / "eeg/formats", participants=tmp_path / "p.csv", out=tmp_path / "c", **SHORT
-    )
+    folder = data / "eeg/formats"
+    ids = [file.stem for file in folder.iterdir() if file.suffix.lower() in formats.SUFFIXES]
+    (tmp_path / "p.csv").write_text("\n".join(["participant_id", *ids]))
+    cohort = eeg.prepare(folder, participants=tmp_path / "p.csv", out=tmp_path / "c", **SHORT)
     assert cohort.participants["participant_id"].tolist() == ["MB0400FU"]
     reasons = dict(cohort.excluded.to_numpy())
     # Half of this file is flat, and in the rest four channels are 16 to 350 times too large.
     assert "4 bad channels (noisy: F8, P4, P8, O1)" in reasons.pop("test_edf_stim_channel")
     assert "too short" in reasons.pop("chtypes_edf")
     assert "no signal" in reasons["SC4001EC-Hypnogram"]
-    assert [("lacks the electrodes" in reason) for reason in reasons.values()] == [True] * 10
+    assert len(reasons) == 10
+    assert all("lacks the electrodes" in reason for reason in reasons.values())
 
 
 def test_a_table_outranks_a_header(data, tmp_path):
@@ -78,7 +89,8 @@ def test_a_table_outranks_a_header(data, tmp_path):
 def test_nmt_labels_give_their_counts(data, tmp_path):
     labels = pd.read_csv(data / "eeg/nmt_labels/Labels.csv")
     for row in labels.itertuples():
-        folder = tmp_path / ("abnormal" if row.recordname == "0000003.edf" else row.label) / row.loc
+        is_misfiled = row.recordname == "0000003.edf"
+        folder = tmp_path / ("abnormal" if is_misfiled else row.label) / row.loc
         folder.mkdir(parents=True, exist_ok=True)
         (folder / row.recordname).touch()
     shutil.copyfile(data / "eeg/nmt_labels/Labels.csv", tmp_path / "Labels.csv")
@@ -86,22 +98,25 @@ def test_nmt_labels_give_their_counts(data, tmp_path):
     rows, disagreements = corpora.describe(corpus, list(corpus.intake.files))
     counts = rows.groupby(["split", "pathology", "sex"]).size().tolist()
     assert counts == [30, 60, 28, 67, 125, 200, 625, 1281]
-    assert (corpus.name, len(rows), rows["sex"].isna().sum()) == ("NMT", 2417, 1)
+    assert corpus.name == "NMT"
+    assert len(rows) == 2417
+    assert rows["sex"].isna().sum() == 1
     assert disagreements["participant_id"].tolist() == ["0000003"]
 
 
 def test_temple_layouts(tmp_path):
-    cases = {
+    patient_fields = {
         "01_tcp_ar/099/00009932/s004_2014_09_30/00009932_s004_t013.edf": "F 01-JAN-1961 x Age:53",
         "edf/003/aaaaaalr/s001_2003/02_tcp_le/aaaaaalr_s001_t000.edf": "M 01-JAN-0000 x Age:999",
         "edf/003/aaaaaalr/s001_2004/02_tcp_le/aaaaaalr_s001_t000.edf": "M 01-JAN-0000 x Age:0.0109",
         "edf/train/normal/01_tcp_ar/101/00010194/s001_2013_01_09/00010194_s001_t001.edf": "X X X",
         "edf/eval/abnormal/01_tcp_ar/x_aaaaaaav_s004_t000.edf": "F 01-JAN-0000 x Age:7",
     }
-    for name, patient in cases.items():
+    for name, patient in patient_fields.items():
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(f"{'0':8}{'id ' + patient:80}")
-    rows, _ = corpora.describe(corpora.find_corpus(tmp_path, [], None, {}), list(cases))
+    corpus = corpora.find_corpus(tmp_path, [], None, {})
+    rows, _ = corpora.describe(corpus, list(patient_fields))
     assert rows.fillna("?").to_numpy().tolist() == [
         ["00009932", "female", "53", "?", "?"],
         ["aaaaaalr", "male", "?", "?", "?"],
@@ -114,7 +129,7 @@ def test_temple_layouts(tmp_path):
 def test_every_format_gives_the_same_array_in_a_bids_folder(tmp_path):
     data = signals.eeg_signals(20, 200, [], 0, np.random.default_rng(0))
     raw = mne.io.RawArray(1e-6 * data, mne.create_info(list(SCALP), 200, "eeg"), verbose="error")
-    results = []
+    arrays = {}
     for ending in ("edf", "bdf", "vhdr", "set", "fif"):
         root = tmp_path / ending
         path = root / f"sub-1/eeg/sub-1_task-rest_eeg.{ending}"
@@ -125,40 +140,31 @@ def test_every_format_gives_the_same_array_in_a_bids_folder(tmp_path):
             raw.save(path, verbose="error")
         else:
             raw.export(path, verbose="error")
-        results.append(stored(eeg.prepare(root, out=tmp_path / f"{ending}-out", **SHORT)))
-    np.testing.assert_allclose(results[1:], results[:1] * 4, atol=2e-3)
+        arrays[ending] = first_signal(eeg.prepare(root, out=tmp_path / f"{ending}-out", **SHORT))
+        np.testing.assert_allclose(arrays[ending], arrays["edf"], atol=2e-3, err_msg=ending)
 
-    raw.set_annotations(mne.Annotations(8, 0, "boundary")).save(
-        path, overwrite=True, verbose="error"
-    )
+    # The FIF file, which came last, is now given a break.
+    raw.set_annotations(mne.Annotations(8, 0, "boundary"))
+    raw.save(path, overwrite=True, verbose="error")
     cohort = eeg.prepare(root, out=tmp_path / "cut", **SHORT)
-    assert stored(cohort).shape == (19, 2000)
-    assert StoredWindows.of(Part(cohort, Sample(cohort.participants)), SCALP).starts.tolist() == [
-        0,
-        800,
-        1400,
-    ]
+    assert first_signal(cohort).shape == (19, 2000)
+    assert window_starts(cohort) == [0, 800, 1400]
 
 
 def test_common_channels_equal_preparing_with_them(tmp_path):
     (tmp_path / "raw").mkdir()
     for seed in range(2):
         data = np.random.default_rng(seed).standard_normal((21, 1000)) * np.arange(1, 22)[:, None]
-        edfio.Edf(
-            [
-                edfio.EdfSignal(row, 100, label=name)
-                for name, row in zip(SCALP + EARS, data, strict=True)
-            ]
-        ).write(tmp_path / f"raw/{seed}.edf")
+        edfio.Edf(edf_signals(data, SCALP + EARS)).write(tmp_path / f"raw/{seed}.edf")
     with pytest.raises(InputError, match="Give --participants"):
         eeg.prepare(tmp_path / "raw", out=tmp_path / "c", **SHORT)
     (tmp_path / "raw/participants.tsv").write_text("participant_id\ty\n0\ta\n1\tb\n")
-    batches = []
+    batches = {}
     for count in (19, 21):
         cohort = eeg.prepare(tmp_path / "raw", out=tmp_path / str(count), channels=count, **SHORT)
         windows = StoredWindows.of(select_part(cohort, "EEG cohort", None, target="y"), SCALP)
-        batches.append(windows.load(windows.select()))
-    np.testing.assert_allclose(*batches, atol=1e-4)
+        batches[count] = windows.load(windows.select())
+    np.testing.assert_allclose(batches[19], batches[21], atol=1e-4)
 
 
 def test_a_table_joins_temple_by_the_patient_in_the_files_name(tmp_path):
@@ -173,14 +179,14 @@ def test_a_table_joins_temple_by_the_patient_in_the_files_name(tmp_path):
 def test_breaks_and_flat_periods_split_a_recording_and_copies_stay_known(tmp_path):
     data = signals.eeg_signals(50, 100, [], 0, np.random.default_rng(0))
     data[:, 3000:4200] = 0
-    notes = [edfio.EdfAnnotation(3, None, "rising edge"), edfio.EdfAnnotation(8, 2, "boundary")]
-    channels = [
-        edfio.EdfSignal(row, 100, label=name) for name, row in zip(SCALP, data, strict=True)
+    annotations = [
+        edfio.EdfAnnotation(3, None, "rising edge"),
+        edfio.EdfAnnotation(8, 2, "boundary"),
     ]
-    edfio.Edf(channels, annotations=notes).write(tmp_path / "a.edf")
+    edfio.Edf(edf_signals(data, SCALP), annotations=annotations).write(tmp_path / "a.edf")
     (tmp_path / "participants.tsv").write_text("participant_id\na\n")
     cohort = eeg.prepare(tmp_path, out=tmp_path / "c", **SHORT)
-    starts = StoredWindows.of(Part(cohort, Sample(cohort.participants)), SCALP).starts
-    assert (stored(cohort).shape[1], starts.tolist()) == (3800, [0, 800, 1400, 2000, 2400, 3000])
-    other = eeg.prepare(tmp_path, out=tmp_path / "d", **SHORT | {"crop": (10, 30)})
-    assert other.table("recordings")["origin"].equals(cohort.table("recordings")["origin"])
+    assert first_signal(cohort).shape[1] == 3800
+    assert window_starts(cohort) == [0, 800, 1400, 2000, 2400, 3000]
+    cropped = eeg.prepare(tmp_path, out=tmp_path / "d", **SHORT | {"crop": (10, 30)})
+    assert cropped.table("recordings")["origin"].equals(cohort.table("recordings")["origin"])

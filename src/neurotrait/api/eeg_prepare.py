@@ -1,12 +1,11 @@
 """`eeg prepare`."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from neurotrait.api.command import checks_choices
-from neurotrait.errors import InputError
-from neurotrait.options import Codes, PathLike, Recordings, Tables, several
+from neurotrait.eeg.preparing.options import EegPrepareOptions
+from neurotrait.options import Codes, PathLike, Recordings, Tables
 from neurotrait.storage.folders import Cohort
 
 
@@ -81,46 +80,9 @@ def prepare(
     overwrite
         Replace a cohort that a different command wrote.
     """
-    from neurotrait.cohorts.bids import wanted_entities
-    from neurotrait.eeg.preparing.choices import choose_recipe
+    options = EegPrepareOptions.of(locals())
+
     from neurotrait.eeg.preparing.cohort import build_cohort
-    from neurotrait.eeg.reading.channels import EARS, SCALP
-    from neurotrait.execution.workers import Workers
-    from neurotrait.tables.codes import parse_codes
+    from neurotrait.reporting import add_report
 
-    given: dict[str, Any] = {}
-    if crop is not None:
-        given["crop"] = _two_numbers("--crop", crop)
-    if window is not None:
-        given["window"] = float(window)
-    if channels is not None:
-        given["channels"] = SCALP if channels == 19 else SCALP + EARS
-    if band is not None:
-        given["band"] = _two_numbers("--band", band)
-    if no_asr:
-        given["asr_cutoff"] = None
-    elif asr_cutoff is not None:
-        given["asr_cutoff"] = float(asr_cutoff)
-    recipe = choose_recipe(given, None if like is None else Path(like))
-
-    return build_cohort(
-        input,
-        several(participants),
-        Path(out),
-        id_column=id_column,
-        codes=parse_codes(codes),
-        select=wanted_entities(several(select), task=task, ses=session),
-        recipe=recipe,
-        may_narrow_band=band is None and like is None,
-        cite=cite,
-        workers=Workers.of(jobs, cluster),
-        overwrite=overwrite,
-    )
-
-
-def _two_numbers(option: str, values: Any) -> tuple[float, float]:
-    try:
-        first, second = map(float, several(values))
-    except (TypeError, ValueError):
-        raise InputError(f"{option} takes two numbers, but got {values!r}.") from None
-    return first, second
+    return build_cohort(options, add_report)

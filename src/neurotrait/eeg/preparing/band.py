@@ -5,21 +5,33 @@ and whatever lies above the band is dropped before it can fold into it.
 """
 
 import math
-from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, signal
 
-from neurotrait.eeg.preparing.clean import RATE
+from neurotrait.eeg.preparing.clean import RATE, resampling_ratio
 from neurotrait.errors import InputError
 
 ROLL_OFF_HZ = 2
 """The gain falls from 1 to 0 between this far below the band's upper edge and this far above."""
 _MAINS_HZ = (50, 60)
-_FADE_SECONDS = 2
 _FIT_SECONDS = 0.3
+"""How much of a channel's end its continuation is fitted to."""
+_FADE_SECONDS = 2
+"""How long that continuation lasts."""
 _THINNED_RATE = 500
+"""A fast channel is first thinned by a whole factor, to no less than this rate."""
+
+
+class _Mains(NamedTuple):
+    """The frequencies, in Hz, at which a channel's samples may hold hum."""
+
+    above_band: list[float]
+    in_band: list[float]
+    """Only those at which the channel does have a peak."""
+    harmonics: list[float]
 
 
 def highest_edge(rate: float) -> int:
@@ -28,7 +40,10 @@ def highest_edge(rate: float) -> int:
 
 
 def check_fills_band(rate: float, band: tuple[float, float]) -> None:
-    """A recording with an empty upper band could be told from the others by that alone."""
+    """Refuse a recording that is too slow for the band.
+
+    With the top of its band empty, it could be told from the others by that alone.
+    """
     low, high = band
     if high + ROLL_OFF_HZ > rate / 2:
         raise InputError(
@@ -39,32 +54,45 @@ def check_fills_band(rate: float, band: tuple[float, float]) -> None:
 
 def resample_below(samples: np.ndarray, rate: float, high: float) -> np.ndarray:
     """Return one channel at 100 Hz, low-passed without delay to half its amplitude at `high`."""
-    # A slow source can have mains folded into the band already: at 100 Hz, 60 Hz lies at 40 Hz.
-    # A notch in every such recording would show its rate, so only a peak that is there is removed.
-    lines = [_folded(mains, rate) for mains in _MAINS_HZ]
-    outside = [line for line in lines if line >= high + ROLL_OFF_HZ]
-    inside = _peaks_among([line for line in lines if line not in outside], samples, rate)
-    harmonics = [n * mains for n in (2, 3) for mains in _MAINS_HZ if n * mains < rate / 2]
-
-    ratio = Fraction(RATE / rate).limit_denominator(5_000)
+    mains = _find_mains(samples, rate, high)
+    ratio = resampling_ratio(rate)
     thinning = max(1, int(rate // _THINNED_RATE))
-    # The loop must hold a whole number of samples at each of the three rates.
+
+    # The loop must hold a whole number of samples at the source's rate, thinned, and at 100 Hz.
     unit = math.lcm(ratio.denominator, thinning)
-    least = len(samples) + 2 * math.ceil(_FADE_SECONDS * rate)
-    length = unit * fft.next_fast_len(math.ceil(least / unit), real=True)
-    loop = _closed_loop(samples, rate, length, (*outside, *inside, *harmonics))
+    least_length = len(samples) + 2 * math.ceil(_FADE_SECONDS * rate)
+    length = unit * fft.next_fast_len(math.ceil(least_length / unit), real=True)
+    hum = (*mains.above_band, *mains.in_band, *mains.harmonics)
+    loop = _closed_loop(samples, rate, length, hum)
     if thinning > 1:  # a transform of millions of samples would take several times their memory
         loop = signal.resample_poly(loop, 1, thinning, window=("kaiser", 12), padtype="wrap")
     spectrum = fft.rfft(loop, norm="forward")
 
     n_resampled = int(length * ratio)
     hertz = fft.rfftfreq(n_resampled, 1 / RATE)[: len(spectrum)]
-    for line in inside:
+    for line in mains.in_band:
         _level_line(spectrum[: len(hertz)], hertz, line)
     start, stop = np.searchsorted(hertz, [high - ROLL_OFF_HZ, high + ROLL_OFF_HZ])
     spectrum[start:stop] *= _fade((hertz[start:stop] - high + ROLL_OFF_HZ) / (2 * ROLL_OFF_HZ))
     resampled = fft.irfft(spectrum[:stop], n_resampled, norm="forward")
     return resampled[: math.ceil(len(samples) * ratio)]
+
+
+def _find_mains(samples: np.ndarray, rate: float, high: float) -> _Mains:
+    """Sort the frequencies of mains by where they lie beside a band that ends at `high`.
+
+    A slow source can have mains folded into the band already: at 100 Hz, 60 Hz lies at 40 Hz.
+    A notch in every such recording would show its rate, so only a peak that is there is removed.
+    """
+    lines = [_folded(mains, rate) for mains in _MAINS_HZ]
+    above_band = [line for line in lines if line >= high + ROLL_OFF_HZ]
+    in_band = [line for line in lines if line not in above_band]
+    harmonics = [multiple * mains for multiple in (2, 3) for mains in _MAINS_HZ]
+    return _Mains(
+        above_band=above_band,
+        in_band=_peaks_among(in_band, samples, rate),
+        harmonics=[hertz for hertz in harmonics if hertz < rate / 2],
+    )
 
 
 def _fade(progress: np.ndarray) -> np.ndarray:
@@ -79,7 +107,7 @@ def _closed_loop(
     loop = np.zeros(length)
     centred = np.subtract(samples, samples.mean(), out=loop[: len(samples)])
     after = _continuation(centred, rate, hum)
-    before = _continuation(centred[::-1], rate, hum)[::-1]
+    before = np.flip(_continuation(np.flip(centred), rate, hum))
     loop[len(samples) : len(samples) + len(after)] = after
     loop[-len(before) :] = before
     return loop
@@ -91,13 +119,19 @@ def _continuation(samples: np.ndarray, rate: float, hum: tuple[float, ...]) -> n
     Hum that stopped abruptly would leave a click inside the band, as large as the hum was.
     """
     fit, extend = _continuation_maps(rate, hum)
-    return extend @ (fit @ samples[-fit.shape[1] :])
+    n_fitted = fit.shape[1]
+    weights = fit @ samples[-n_fitted:]
+    return extend @ weights
 
 
 @lru_cache(maxsize=8)
 def _continuation_maps(rate: float, hum: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the matrices from the last samples to the waves' weights, and from those onwards."""
-    n_fitted, n_added = round(_FIT_SECONDS * rate), math.ceil(_FADE_SECONDS * rate)
+    """Return the matrices from the last samples to the waves' weights, and from those onwards.
+
+    They are (terms, fitted samples) and (added samples, terms).
+    """
+    n_fitted = round(_FIT_SECONDS * rate)
+    n_added = math.ceil(_FADE_SECONDS * rate)
     time = np.arange(-n_fitted, n_added) / rate
     waves = [np.ones(len(time))]
     for hertz in hum:
@@ -105,9 +139,10 @@ def _continuation_maps(rate: float, hum: tuple[float, ...]) -> tuple[np.ndarray,
     # Each wave may grow, which allows for drift and for mains that is a little off. Past the end,
     # the growth levels out.
     growth = np.where(time < 0, time, _FIT_SECONDS * np.tanh(time / _FIT_SECONDS))
-    terms = np.column_stack([*waves, *(wave * growth for wave in waves)])
+    terms = np.column_stack(waves + [wave * growth for wave in waves])
     fit = np.linalg.pinv(terms[:n_fitted], rtol=1e-3)
-    return fit, terms[n_fitted:] * _fade(np.arange(n_added) / n_added)[:, None]
+    extend = terms[n_fitted:] * _fade(np.arange(n_added) / n_added)[:, None]
+    return fit, extend
 
 
 def _folded(hertz: float, rate: float) -> float:
@@ -121,18 +156,21 @@ def _peaks_among(lines: list[float], samples: np.ndarray, rate: float) -> list[f
         return []
     length = fft.next_fast_len(len(samples), real=True)
     tapered = (samples - samples.mean()) * _hann(len(samples))
-    hertz, power = fft.rfftfreq(length, 1 / rate), np.abs(fft.rfft(tapered, length)) ** 2
-    found = []
+    hertz = fft.rfftfreq(length, 1 / rate)
+    power = np.abs(fft.rfft(tapered, length)) ** 2
+    peaks = []
     for line in lines:
-        peak = power[np.abs(hertz - line) < 0.3]
+        at_line = power[np.abs(hertz - line) < 0.3]
         # The second term allows for chance, which is larger in a short recording.
-        if peak.mean() > _background(power, hertz, line) * (1.5 + 12 / np.sqrt(len(peak))):
-            found.append(line)
-    return found
+        least_ratio = 1.5 + 12 / np.sqrt(len(at_line))
+        if at_line.mean() > _background(power, hertz, line) * least_ratio:
+            peaks.append(line)
+    return peaks
 
 
 @lru_cache(maxsize=1)
 def _hann(length: int) -> np.ndarray:
+    """Return a Hann window. A recording's channels all need the same one."""
     return np.hanning(length)
 
 

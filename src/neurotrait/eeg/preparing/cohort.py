@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,159 +11,157 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.cohorts import bids
-from neurotrait.cohorts.in_memory import Source, recorded_input
+from neurotrait.cohorts.in_memory import recorded_input
 from neurotrait.cohorts.intake import Intake, Reading
-from neurotrait.eeg.preparing import clean
-from neurotrait.eeg.preparing.band import highest_edge
+from neurotrait.eeg.preparing.choices import choose_recipe
+from neurotrait.eeg.preparing.clean import RATE
+from neurotrait.eeg.preparing.headers import fit_to_headers
+from neurotrait.eeg.preparing.measures import measures_table, outlier_reasons, spectrum_distances
+from neurotrait.eeg.preparing.options import EegPrepareOptions
 from neurotrait.eeg.preparing.recipe import Recipe, prepare_recording
 from neurotrait.eeg.reading import formats
-from neurotrait.eeg.reading.channels import EARS, SCALP, electrode
 from neurotrait.eeg.reading.corpora import Corpus, describe, find_corpus
 from neurotrait.eeg.reading.marks import ChannelTables
-from neurotrait.errors import counted
 from neurotrait.execution.workers import Workers
-from neurotrait.notes import Notes
-from neurotrait.options import Recordings, Table
-from neurotrait.reporting import add_report
-from neurotrait.stats.outliers import FAR, flags, robust_z
-from neurotrait.storage.draft import Draft, write_folder
+from neurotrait.storage.draft import Draft, ReportWriter, write_folder
 from neurotrait.storage.files import write_array
 from neurotrait.storage.folders import Cohort
-from neurotrait.storage.parts import Result
-from neurotrait.tables.codes import Meanings
 from neurotrait.tables.ids import ID
 from neurotrait.tables.participants import recorded_tables
 
 KIND = "EEG cohort"
-_FACTS = [
-    *("seconds", "source_rate", "n_interpolated", "marked_channels", "flat_channels"),
-    *("noisy_channels", "stored_reference", "repaired", "rank", "clean_seconds"),
-]
+_BYTES_PER_SECOND = 2e7
+"""About how fast one worker prepares files, from which the time left is estimated."""
+_LEAST_POWER = 1e-12
+"""Keeps the logarithm finite at frequencies that the filters emptied."""
 
 
-def build_cohort(
-    source: Recordings,
-    tables: Sequence[Table],
-    out: Path,
-    *,
-    id_column: str | None,
-    codes: dict[str, Meanings],
-    select: bids.Entities,
-    recipe: Recipe,
-    may_narrow_band: bool,
-    cite: str | None,
-    workers: Workers,
-    overwrite: bool,
-) -> Cohort:
-    """An empty `recipe.channels` leaves the choice to the files.
+@dataclass(frozen=True)
+class EegFacts:
+    """What an EEG cohort's summary.json holds, beside what every cohort's does."""
 
-    With `may_narrow_band`, the band ends lower if no recording is sampled fast enough to fill it.
-    """
-    corpus = find_corpus(source, tables, id_column, select, codes)
+    n_recordings: int
+    corpus: str
+    """See `Corpus.name`."""
+    namespace: str | None
+    """See `Corpus.namespace`."""
+    rate: int
+    """The stored signals' sampling rate, in Hz."""
+    recipe: Recipe
+
+    def as_summary(self) -> dict[str, Any]:
+        """Return the facts as they are stored, with the recipe's fields beside the others."""
+        summary = asdict(self)
+        recipe = summary.pop("recipe")
+        return summary | recipe
+
+
+def build_cohort(options: EegPrepareOptions, add_report: ReportWriter) -> Cohort:
+    """Find the recordings, prepare each that is new or has changed, and write the cohort."""
+    recipe = choose_recipe(options)
+    workers = Workers.of(options.jobs, options.cluster)
+    corpus = find_corpus(
+        options.input,
+        options.participants,
+        options.id_column,
+        options.wanted_entities(),
+        options.code_meanings(),
+    )
     intake = corpus.intake
-    intake.credit = cite or (None if intake.held else bids.credit(intake.root))
-    options: dict[str, Any] = {
-        "input": recorded_input(source, out),
-        "participants": recorded_tables(tables),
-    }
-    options |= {"id_column": id_column, "select": select, **asdict(recipe)}
-    # None is also how a manifest without these options reads.
-    options |= {"codes": codes or None, "interpolate": recipe.interpolate or None}
-    with write_folder(out, KIND, options, fingerprint=None, overwrite=overwrite) as draft:
-        recipe = _fit_to_files(recipe, may_narrow_band, intake, draft, workers)
-        reading = partial(_reading, intake, recipe, ChannelTables(intake.root.absolute()))
-        intake.read(reading, draft, settings=asdict(recipe), bytes_per_second=2e7, workers=workers)
-        same = defaultdict(list)
-        for name in intake.files:
-            same[intake.records[name]["digest"]].append(name)
-        intake.exclude_copies([files for files in same.values() if len(files) > 1])
+    if options.cite:
+        intake.credit = options.cite
+    elif not intake.held:
+        intake.credit = bids.credit(intake.root)
+
+    recorded = _recorded_options(options, recipe)
+    with write_folder(
+        options.out, KIND, recorded, fingerprint=None, overwrite=options.overwrite
+    ) as draft:
+        recipe = fit_to_headers(
+            recipe, intake, draft, workers, may_narrow_band=options.may_narrow_band
+        )
+        _prepare_recordings(intake, recipe, draft, workers)
+        intake.exclude_copies(_copies(intake))
         intake.note_repeats("a person's score is the mean over their recordings")
-        _store(corpus, recipe, draft)
-    return Cohort.open(out)
+        _publish(corpus, recipe, draft, add_report)
+    return Cohort.open(options.out)
 
 
-def _reading(intake: Intake, recipe: Recipe, tables: ChannelTables, name: str) -> Reading:
-    source = intake.source(name)
-    marks = tables.of(source) if recipe.interpolate and isinstance(source, Path) else []
-    work = partial(prepare_recording, source, recipe, marks)
-    return Reading(work, [*formats.files_of(source), *marks])
+def _recorded_options(options: EegPrepareOptions, recipe: Recipe) -> dict[str, Any]:
+    """Return what the manifest keeps, by which a later command is known to be the same one.
 
-
-def _header_reading(intake: Intake, name: str) -> Reading:
-    source = intake.source(name)
-    return Reading(partial(_header_facts, source), formats.files_of(source))
-
-
-def _header_facts(source: Source) -> Result:
-    rates = {electrode(s.label): s.rate for s in formats.open_recording(source).signals}
-    if not set(SCALP) <= set(rates):
-        return Result({"scalp": False})
-    slowest = min(rates[name] for name in SCALP)
-    clean.check_rate(slowest)
-    return Result({"scalp": True, "ears": set(EARS) <= set(rates), "rate": slowest})
-
-
-def _fit_to_files(
-    recipe: Recipe, may_narrow_band: bool, intake: Intake, draft: Draft, workers: Workers
-) -> Recipe:
-    """Settle what the user left open."""
-    if recipe.channels and not may_narrow_band:
-        return recipe
-    found = intake.survey(partial(_header_reading, intake), draft, workers)
-    # Reading a damaged file will fail again, and list it with its reason.
-    headers = {name: facts for name, facts in found.items() if facts.get("scalp")}
-    if not recipe.channels:
-        has_ears = {name: facts["ears"] for name, facts in headers.items()}
-        recipe = replace(recipe, channels=_common_channels(has_ears, intake.notes))
-    edges = [highest_edge(facts["rate"]) for facts in headers.values() if "rate" in facts]
-    low, high = recipe.passed
-    if may_narrow_band and edges and max(edges) < high:
-        recipe = replace(recipe, band=(low, float(min(edges))))
-        intake.notes.add(
-            f"No recording is sampled fast enough for a band up to {high:g} Hz, so the band of all "
-            f"ends at {min(edges)} Hz."
-        )
-    return recipe
-
-
-def _common_channels(has_ears: dict[str, bool], notes: Notes) -> tuple[str, ...]:
-    """Include the ears if every recording that has the scalp electrodes has both."""
-    without = [name for name, has in has_ears.items() if not has]
-    if 0 < len(without) < len(has_ears):
-        note = (
-            f"A1 or A2 is absent from {counted(len(without), 'recording')}, so all use the 19 "
-            "scalp electrodes. --channels 21 excludes those recordings instead."
-        )
-        notes.add(note, about=without)
-    return SCALP + EARS if has_ears and not without else SCALP
-
-
-def _store(corpus: Corpus, recipe: Recipe, draft: Draft) -> None:
-    intake = corpus.intake
-    files = [name for own in intake.by_person().values() for name in own]
-    records, keys = [intake.records[name] for name in files], [intake.keys[name] for name in files]
-    rows, disagreements = describe(corpus, files)
-    spectra = np.log10(
-        1e-12 + np.array([np.array(draft.parts.array(key, "spectrum")) for key in keys])
-    )
-    hertz = np.linspace(0, clean.RATE / 2, spectra.shape[1])
-    low, high = recipe.passed
-    passed = spectra[:, (hertz >= max(low, 1)) & (hertz < min(high, 45))]
-    oddness = pd.Series(np.sqrt(np.square(passed - np.median(passed, 0)).mean(1)))
-    recordings = pd.DataFrame({ID: rows[ID], "file": files, "part": keys})
-    recordings = recordings.join(pd.DataFrame(records).reindex(columns=[*_FACTS, "origin"])).assign(
-        windows=[len(record["starts"]) for record in records], spectrum_distance=oddness
-    )
-    marks = {
-        "unusual spectrum": (robust_z(np.log(oddness + 1e-3)) > FAR) & (len(files) >= 10),
-        "over half repaired": recordings["repaired"] > 0.5,
+    None is also how a manifest without an option reads, so it stands for "no" and "none" here.
+    """
+    return {
+        "input": recorded_input(options.input, options.out),
+        "participants": recorded_tables(options.participants),
+        "id_column": options.id_column,
+        "select": options.wanted_entities(),
+        **asdict(recipe),
+        "interpolate": recipe.interpolate or None,
+        "codes": options.code_meanings() or None,
     }
-    if recipe.interpolate:
-        marks["interpolated channel"] = recordings["n_interpolated"] > 0
-    else:
-        marks["flat channel"] = recordings["flat_channels"].notna()
-    draft.table("recordings", recordings.assign(outlier=flags(marks)))
+
+
+def _prepare_recordings(intake: Intake, recipe: Recipe, draft: Draft, workers: Workers) -> None:
+    """Run one task for each recording. Those that are refused leave the intake."""
+    channel_tables = ChannelTables(intake.root.absolute())
+
+    def reading_of(name: str) -> Reading:
+        source = intake.source(name)
+        tables = []
+        if recipe.interpolate and isinstance(source, Path):
+            tables = channel_tables.of(source)
+        work = partial(prepare_recording, source, recipe, tables)
+        return Reading(work, [*formats.files_of(source), *tables])
+
+    intake.read(
+        reading_of,
+        draft,
+        settings=asdict(recipe),
+        bytes_per_second=_BYTES_PER_SECOND,
+        workers=workers,
+    )
+
+
+def _copies(intake: Intake) -> list[list[str]]:
+    """Return each set of two or more files that gave the same signal."""
+    files_by_digest = defaultdict(list)
+    for name in intake.files:
+        files_by_digest[intake.records[name]["digest"]].append(name)
+    return [files for files in files_by_digest.values() if len(files) > 1]
+
+
+def _publish(corpus: Corpus, recipe: Recipe, draft: Draft, add_report: ReportWriter) -> None:
+    """Write the cohort's tables and summary, with a row for each recording."""
+    intake = corpus.intake
+    files = []
+    for files_of_person in intake.by_person().values():
+        files += files_of_person
+    participants, disagreements = describe(corpus, files)
+    _write_recordings(intake, files, recipe, draft)
     draft.table("disagreements", disagreements)
-    write_array(draft.file("log_spectra.npy"), spectra.astype(np.float32))
-    summary = {"n_recordings": len(files), "corpus": corpus.name, "namespace": corpus.namespace}
-    intake.publish(draft, rows, {**summary, "rate": clean.RATE, **asdict(recipe)}, add_report)
+    facts = EegFacts(
+        n_recordings=len(files),
+        corpus=corpus.name,
+        namespace=corpus.namespace,
+        rate=RATE,
+        recipe=recipe,
+    )
+    intake.publish(draft, participants, facts.as_summary(), add_report)
+
+
+def _write_recordings(intake: Intake, files: Sequence[str], recipe: Recipe, draft: Draft) -> None:
+    """Write recordings.tsv and log_spectra.npy, both in the order of `files`."""
+    ids = [intake.files[name] for name in files]
+    keys = [intake.keys[name] for name in files]
+    # Each is copied, since a memory map keeps its file open.
+    spectra = np.array([np.array(draft.parts.array(key, "spectrum")) for key in keys])
+    log_spectra = np.log10(_LEAST_POWER + spectra)
+
+    recordings = pd.DataFrame({ID: ids, "file": files, "part": keys})
+    recordings = recordings.join(measures_table([intake.records[name] for name in files]))
+    recordings["spectrum_distance"] = spectrum_distances(log_spectra, recipe.passed)
+    recordings["outlier"] = outlier_reasons(recordings, interpolated=recipe.interpolate)
+    draft.table("recordings", recordings)
+    write_array(draft.file("log_spectra.npy"), log_spectra.astype(np.float32))

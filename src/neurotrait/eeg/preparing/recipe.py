@@ -1,30 +1,37 @@
-"""One recording, from its file to the cleaned array that a cohort stores."""
+"""The recipe, and how one recording gets by it from its file to the array that a cohort stores."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import signal
+from scipy.signal import welch
 
 from neurotrait.cohorts.in_memory import Source
 from neurotrait.eeg.preparing import artifacts, bad_channels, band, clean
+from neurotrait.eeg.preparing.measures import AsrMeasures, Interpolation, Measures, NoInterpolation
+from neurotrait.eeg.preparing.options import DEFAULT_CROP, DEFAULT_WINDOW
+from neurotrait.eeg.preparing.signals import (
+    Span,
+    pick_signals,
+    read_finite,
+    spans_switched_on,
+    unit_scales,
+)
 from neurotrait.eeg.reading import marks
 from neurotrait.eeg.reading.channels import electrode
 from neurotrait.eeg.reading.formats import open_recording
-from neurotrait.eeg.reading.recording import Recording, Signal
+from neurotrait.eeg.reading.recording import Recording, Signal, Stretch
 from neurotrait.errors import InputError, listing
 from neurotrait.storage.files import digest
 from neurotrait.storage.parts import Result
 
-_MICROVOLTS = {"nv": 1e-3, "uv": 1.0, "mv": 1e3, "v": 1e6}
-# Micro as Latin-1, UTF-8 (the sign and the Greek letter) or Shift JIS bytes, or as a word.
-_MICRO = re.compile("^(?:\xb5|\xc2\xb5|\xce\xbc|\x83\xca|(?i:micro))")
-_OFF_SECONDS = 5
+_ROUNDING_SECONDS = 1e-6
+_FEWEST_ORIGIN_VALUES = 21
+"""Raw signal with fewer distinct values, such as a flat one, could be any recording's."""
 # For the recipe of versions 0.1 and 0.2, which has no band and interpolates nothing.
-_BAND_OF_NONE = (1.0, clean.RATE / 2)
+_HIGH_PASS_ONLY = (1.0, clean.RATE / 2)
 _MOST_FLAT = 2
 
 
@@ -33,19 +40,23 @@ class Recipe:
     """How recordings are prepared. A cohort's summary holds these fields."""
 
     channels: Sequence[str] = ()
-    """If empty, `build_cohort` leaves the choice to the files."""
-    crop: tuple[float, float] = (60.0, 1200.0)
-    window: float = 60.0
+    """The electrodes, in the stored order. If empty, `build_cohort` chooses from the headers."""
+    crop: tuple[float, float] = DEFAULT_CROP
+    """The first and the last second to keep."""
+    window: float = DEFAULT_WINDOW
+    """The length of a window, in seconds."""
     asr_cutoff: float | None = 20.0
+    """In standard deviations. None stands for no ASR."""
     band: tuple[float, float] | None = (1.0, 45.0)
-    """None stands for a 1 Hz high-pass alone."""
+    """In Hz. None stands for a 1 Hz high-pass alone."""
     interpolate: bool = True
     """Whether bad channels are found and interpolated."""
 
     @classmethod
     def of(cls, summary: Mapping[str, Any]) -> Self:
         """Read a cohort's summary. One of format 1 or 2 has neither of the last two fields."""
-        cutoff, edges = summary["asr_cutoff"], summary.get("band")
+        cutoff = summary["asr_cutoff"]
+        edges = summary.get("band")
         return cls(
             channels=tuple(summary["channels"]),
             crop=(float(summary["crop"][0]), float(summary["crop"][1])),
@@ -58,18 +69,23 @@ class Recipe:
     @property
     def passed(self) -> tuple[float, float]:
         """The lowest and the highest frequency that the filters leave."""
-        return self.band or _BAND_OF_NONE
+        return self.band or _HIGH_PASS_ONLY
 
     def clash_with(self, other: "Recipe") -> tuple[str, str] | None:
-        """Describe both recipes by whatever keeps one model from serving them, if anything does."""
+        """Return None if one model can serve both recipes, whose crop and channels may differ.
+
+        Otherwise describe this recipe and then `other`, by what they differ in.
+        """
         fields = ("window", "asr_cutoff", "band", "interpolate")
-        differing = [name for name in fields if getattr(self, name) != getattr(other, name)]
+        differing = [field for field in fields if getattr(self, field) != getattr(other, field)]
         if not differing:
             return None
-        ours, theirs = (" and ".join(map(recipe._describe, differing)) for recipe in (self, other))
-        return ours, theirs
+        return self._in_words(differing), other._in_words(differing)
 
-    def _describe(self, field: str) -> str:
+    def _in_words(self, fields: Sequence[str]) -> str:
+        return " and ".join(self._field_in_words(field) for field in fields)
+
+    def _field_in_words(self, field: str) -> str:
         if field == "window":
             return f"windows of {self.window:g} s"
         if field == "asr_cutoff":
@@ -82,8 +98,10 @@ class Recipe:
 
 
 class _Filtered(NamedTuple):
+    """A recording that has been cropped, resampled and filtered."""
+
     stretches: list[np.ndarray]
-    """Each is channels by samples at 100 Hz, and holds a window or more."""
+    """Each is (channels, samples) at 100 Hz, and holds a window or more."""
     constant: list[str]
     """The electrodes whose samples never changed."""
     source_rate: float
@@ -92,151 +110,175 @@ class _Filtered(NamedTuple):
 def prepare_recording(
     source: Source, recipe: Recipe, channel_tables: Sequence[Path] = ()
 ) -> Result:
-    recording, marked = open_recording(source), set()
+    """Prepare one recording, or raise an `InputError` that says why it cannot be used.
+
+    The result's record holds its `Measures`. Its arrays are `signal` (channels, samples), that
+    signal's `covariance` before z-scoring (channels, channels), and its mean power `spectrum`.
+    """
+    recording = open_recording(source)
+    marked = _marked_bad(recording, recipe, channel_tables)
+    filtered = _read_and_filter(recording, recipe, marked)
+
+    channel_measures: Interpolation | NoInterpolation
     if recipe.interpolate:
-        labels = [*recording.marked_bad, *marks.marked_bad(channel_tables, recipe.channels)]
-        marked = set(recipe.channels) & set(map(electrode, labels))
-    filtered = _read(recording, recipe, marked)
-    stretches, channel_facts = filtered.stretches, _treat_channels(filtered, recipe, marked)
-    repaired = {}
+        channel_measures = _interpolate_bad_channels(filtered, recipe, marked)
+    else:
+        channel_measures = _tolerate_flat_channels(filtered.constant)
+
+    stretches = filtered.stretches
+    asr_measures = None
     if recipe.asr_cutoff is not None:
-        stretches, share, rank, seconds = artifacts.repair(stretches, clean.RATE, recipe.asr_cutoff)
-        repaired = {"repaired": share, "rank": rank, "clean_seconds": seconds}
+        repair = artifacts.repair(stretches, clean.RATE, recipe.asr_cutoff)
+        stretches = repair.stretches
+        asr_measures = AsrMeasures(repair.share, repair.rank, repair.clean_seconds)
+
     data, covariance = clean.normalise(stretches)
     lengths = [stretch.shape[1] for stretch in stretches]
-    record = {
-        "seconds": data.shape[1] / clean.RATE,
-        "source_rate": filtered.source_rate,
-        "starts": clean.window_starts(lengths, round(recipe.window * clean.RATE)),
-        "origin": _origin(recording, data),
-        **channel_facts,
-        **repaired,
-    }
-    spectrum = signal.welch(data, clean.RATE, nperseg=2 * clean.RATE, noverlap=0, detrend=False)[
-        1
-    ].mean(0)
-    return Result(record, {"signal": data, "covariance": covariance, "spectrum": spectrum})
+    measures = Measures(
+        seconds=data.shape[1] / clean.RATE,
+        source_rate=filtered.source_rate,
+        starts=clean.window_starts(lengths, round(recipe.window * clean.RATE)),
+        origin=_origin(recording, data),
+        channels=channel_measures,
+        asr=asr_measures,
+    )
+    arrays = {"signal": data, "covariance": covariance, "spectrum": _mean_spectrum(data)}
+    return Result(measures.as_record(), arrays)
 
 
-def _treat_channels(filtered: _Filtered, recipe: Recipe, marked: set[str]) -> dict[str, Any]:
-    """Interpolate bad channels in place, and return the columns that record them."""
-    stretches, constant = filtered.stretches, filtered.constant
+def _marked_bad(recording: Recording, recipe: Recipe, channel_tables: Sequence[Path]) -> set[str]:
+    """Return the recipe's electrodes that the file or its table of channels marks as bad."""
     if not recipe.interpolate:
-        if len(constant) > _MOST_FLAT:
-            raise InputError(f"has {len(constant)} flat channels: {listing(constant)}")
-        return {"flat_channels": " ".join(constant) or None}
-    found = bad_channels.find_bad(stretches, recipe.channels, recipe.passed, marked, constant)
-    bad_channels.check_enough_good(found, len(recipe.channels))
-    bad_channels.interpolate(stretches, recipe.channels, found.bad)
-    return {
-        "n_interpolated": len(found.bad),
-        "marked_channels": " ".join(found.marked) or None,
-        "flat_channels": " ".join(found.flat) or None,
-        "noisy_channels": " ".join(found.noisy) or None,
-        "stored_reference": " ".join(found.reference) or None,
-    }
+        return set()
+    labels = [*recording.marked_bad, *marks.marked_bad(channel_tables, recipe.channels)]
+    electrodes = {electrode(label) for label in labels}
+    return {name for name in recipe.channels if name in electrodes}
 
 
-def _read(recording: Recording, recipe: Recipe, marked: set[str]) -> _Filtered:
+def _read_and_filter(recording: Recording, recipe: Recipe, marked: set[str]) -> _Filtered:
     """Crop, resample and filter. Marked channels may hold anything, so they are left at zero."""
-    picked = _pick(recording.signals, recipe.channels)
+    picked = pick_signals(recording.signals, recipe.channels)
     rows = [row for row, name in enumerate(recipe.channels) if name not in marked]
     if not rows:
         raise InputError("has every channel marked bad")
     signals = [picked[row] for row in rows]
-    scales, (begin, end) = _scales(signals), recipe.crop
-    stretches, varies, longest = [], np.zeros(len(picked), bool), 0.0
-    for onset, start, stop in recording.stretches:
-        first, last = max(start, start + begin - onset), min(stop, start + end - onset)
-        if last - first < recipe.window - 1e-6:
-            longest = max(longest, last - first)
-            continue
-        for channel in signals:  # before reading: a header may claim any rate
-            clean.check_rate(channel.rate)
-            if recipe.band:
-                band.check_fills_band(channel.rate, recipe.band)
-        spans = _switched_on(_checked(recording, signals, first, last), last - first)
-        longest = max(longest, *(b - a for a, b in spans))
-        spans = [(a, b) for a, b in spans if b - a >= recipe.window - 1e-6]
-        if not spans:
-            continue
-        resampled = [np.zeros((len(picked), round((b - a) * clean.RATE))) for a, b in spans]
-        channels = _checked(recording, signals, first, last)
+    scales = unit_scales(signals)
+
+    stretches = []
+    varies = np.zeros(len(picked), bool)
+    for cropped, spans in _usable_spans(recording, signals, recipe):
+        resampled = [np.zeros((len(picked), round(span.seconds * clean.RATE))) for span in spans]
+        channels = read_finite(recording, signals, cropped)
         for row, scale, (samples, rate) in zip(rows, scales, channels, strict=True):
-            for (a, b), data in zip(spans, resampled, strict=True):
-                piece = samples[round(a * rate) : round(b * rate)]
+            for span, data in zip(spans, resampled, strict=True):
+                piece = samples[round(span.start * rate) : round(span.stop * rate)]
                 varies[row] |= np.ptp(piece) > 0
                 scaled = piece if scale == 1 else piece * scale
-                data[row] = _resample(scaled, rate, recipe, data.shape[1])
+                data[row] = _resample(scaled, rate, recipe, length=data.shape[1])
         stretches += [clean.high_pass(data, recipe.passed[0]) for data in resampled]
-    if not stretches:
+
+    constant = [recipe.channels[row] for row in rows if not varies[row]]
+    return _Filtered(stretches, constant, source_rate=min(signal.rate for signal in signals))
+
+
+def _usable_spans(
+    recording: Recording, signals: Sequence[Signal], recipe: Recipe
+) -> Iterator[tuple[Span, list[Span]]]:
+    """Yield each cropped stretch, with its spans that hold a window of unbroken signal.
+
+    A recording without any is refused. Stretches come one at a time, so that a reader which keeps
+    its last samples need not read them twice.
+    """
+    shortest_allowed = recipe.window - _ROUNDING_SECONDS
+    longest = 0.0
+    for stretch in recording.stretches:
+        cropped = _crop(stretch, recipe.crop)
+        if cropped.seconds < shortest_allowed:
+            longest = max(longest, cropped.seconds)
+            continue
+        _check_rates(signals, recipe)  # before reading: a header may claim any rate
+        spans = spans_switched_on(recording, signals, cropped)
+        longest = max(longest, max(span.seconds for span in spans))
+        if long_enough := [span for span in spans if span.seconds >= shortest_allowed]:
+            yield cropped, long_enough
+
+    if longest < shortest_allowed:
+        first, last = recipe.crop
         raise InputError(
-            f"too short: it lasts {recording.stretches[-1].stop:g} s, and --crop {begin:g} {end:g} "
+            f"too short: it lasts {recording.seconds:g} s, and --crop {first:g} {last:g} "
             f"leaves {longest:g} s of unbroken signal, under one window of {recipe.window:g} s"
         )
-    constant = [recipe.channels[row] for row in rows if not varies[row]]
-    return _Filtered(stretches, constant, min(channel.rate for channel in signals))
 
 
-def _checked(
-    recording: Recording, signals: Sequence[Signal], first: float, last: float
-) -> Iterator[tuple[np.ndarray, float]]:
-    """Yield each signal's samples and rate."""
-    for channel, samples in zip(signals, recording.read(signals, first, last), strict=True):
-        if not np.isfinite(samples).all():
-            raise InputError(f"has samples that are not numbers in {channel.label}")
-        yield samples, channel.rate
+def _crop(stretch: Stretch, crop: tuple[float, float]) -> Span:
+    """Return the part of a stretch that lies within `crop`, as times in the stored data.
+
+    If no part does, the span's length is zero or less.
+    """
+    first, last = crop
+    return Span(
+        start=max(stretch.start, stretch.start + first - stretch.onset),
+        stop=min(stretch.stop, stretch.start + last - stretch.onset),
+    )
+
+
+def _check_rates(signals: Sequence[Signal], recipe: Recipe) -> None:
+    for signal in signals:
+        clean.check_rate(signal.rate)
+        if recipe.band:
+            band.check_fills_band(signal.rate, recipe.band)
 
 
 def _resample(samples: np.ndarray, rate: float, recipe: Recipe, length: int) -> np.ndarray:
+    """Return exactly `length` samples of one channel at 100 Hz."""
     if recipe.band:
-        row = band.resample_below(samples, rate, recipe.band[1])
+        resampled = band.resample_below(samples, rate, recipe.band[1])
     else:
-        row = clean.resample(samples, rate)
+        resampled = clean.resample(samples, rate)
     # Rounding to a channel's own samples can cost the last one or two.
-    return np.pad(row[:length], (0, max(0, length - len(row))), "edge")
+    n_missing = max(0, length - len(resampled))
+    return np.pad(resampled[:length], (0, n_missing), "edge")
 
 
-def _switched_on(
-    channels: Iterable[tuple[np.ndarray, float]], seconds: float
-) -> list[tuple[float, float]]:
-    """Return the spans between the runs of seconds in which every channel is flat."""
-    flat = np.ones(int(seconds), bool)
-    for samples, rate in channels:
-        edges = np.round(np.arange(len(flat)) * rate).astype(int)
-        flat &= np.maximum.reduceat(samples, edges) == np.minimum.reduceat(samples, edges)
-        if not flat.any():  # so the other channels need not be read
-            break
-    runs = np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2).astype(float)
-    runs[runs == len(flat)] = seconds
-    ends = [0.0, *runs[np.diff(runs)[:, 0] >= _OFF_SECONDS].ravel(), seconds]
-    return list(zip(ends[::2], ends[1::2], strict=True))
+def _interpolate_bad_channels(
+    filtered: _Filtered, recipe: Recipe, marked: set[str]
+) -> Interpolation:
+    """Find the bad channels, and replace them in place. Refuse a recording with too many."""
+    findings = bad_channels.find_bad(
+        filtered.stretches, recipe.channels, recipe.passed, marked, filtered.constant
+    )
+    bad_channels.check_enough_good(findings, len(recipe.channels))
+    bad_channels.interpolate(filtered.stretches, recipe.channels, findings.bad)
+    return Interpolation(
+        n_interpolated=len(findings.bad),
+        marked_channels=_as_cell(findings.marked),
+        flat_channels=_as_cell(findings.flat),
+        noisy_channels=_as_cell(findings.noisy),
+        stored_reference=_as_cell(findings.reference),
+    )
 
 
-def _origin(recording: Recording, processed: np.ndarray) -> str:
+def _tolerate_flat_channels(flat: Sequence[str]) -> NoInterpolation:
+    """Leave a few flat channels in. Refuse a recording with more."""
+    if len(flat) > _MOST_FLAT:
+        raise InputError(f"has {len(flat)} flat channels: {listing(flat)}")
+    return NoInterpolation(flat_channels=_as_cell(flat))
+
+
+def _as_cell(electrodes: Sequence[str]) -> str | None:
+    return " ".join(electrodes) if electrodes else None
+
+
+def _origin(recording: Recording, prepared: np.ndarray) -> str:
     """Fingerprint a little raw signal, so that a copy is known under another crop or montage."""
-    middle = recording.stretches[-1].stop // 2
-    (samples,) = recording.read(_pick(recording.signals, ["O1"]), middle - 2, middle + 2)
-    return digest(samples if len(np.unique(samples)) > 20 else processed)
+    middle = recording.seconds // 2
+    (samples,) = recording.read(pick_signals(recording.signals, ["O1"]), middle - 2, middle + 2)
+    if len(np.unique(samples)) < _FEWEST_ORIGIN_VALUES:
+        return digest(prepared)
+    return digest(samples)
 
 
-def _pick(signals: Sequence[Signal], names: Sequence[str]) -> list[Signal]:
-    found = {name: [own for own in signals if electrode(own.label) == name] for name in names}
-    if absent := [name for name, own in found.items() if not own]:
-        has = listing((own.label for own in signals), 4) or "no signal"
-        raise InputError(f"lacks the electrodes {listing(absent)} (it has {has})")
-    for name, (first, *others) in found.items():
-        if others:
-            raise InputError(f"has two channels for {name}: {first.label}, {others[0].label}")
-    return [own[0] for own in found.values()]
-
-
-def _scales(signals: Sequence[Signal]) -> list[float]:
-    """Return factors to a common unit. One unit, known or not, needs none: z-scoring removes it."""
-    units = [_MICRO.sub("u", own.unit.strip()).lower() for own in signals]
-    units = [re.sub(r"volts?$", "v", unit) for unit in units]
-    if len(set(units)) == 1:
-        return [1.0] * len(units)
-    if unknown := set(units).difference(_MICROVOLTS):
-        raise InputError(f"has channels in different units, and '{min(unknown)}' is not known")
-    return [_MICROVOLTS[unit] for unit in units]
+def _mean_spectrum(data: np.ndarray) -> np.ndarray:
+    """Return the channels' mean power at every half hertz from 0 to 50."""
+    _, power = welch(data, clean.RATE, nperseg=2 * clean.RATE, noverlap=0, detrend=False)
+    return power.mean(axis=0)

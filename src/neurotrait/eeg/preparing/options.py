@@ -1,0 +1,107 @@
+"""The options of `eeg prepare`. `--help` imports this module, so it stays light."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from neurotrait.errors import InputError, check_range
+from neurotrait.options import Codes, Jobs, Options, Recordings, Table
+
+DEFAULT_CROP = (60.0, 1200.0)
+DEFAULT_WINDOW = 60.0
+
+_LATEST_SECOND = 1_000_000
+_LOWEST_EDGE_HZ = 0.1
+# The roll-off then ends at 49 Hz, clear of mains that runs a little slow.
+_HIGHEST_EDGE_HZ = 47
+_NARROWEST_BAND_HZ = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class EegPrepareOptions(Options):
+    """The arguments of `neurotrait.eeg.prepare`, which describes each of them.
+
+    `crop`, `window`, `channels`, `band` and `asr_cutoff` are None where the user left them open.
+    They then come from the folder `like`, or else from the defaults and the recordings.
+    """
+
+    input: Recordings
+    out: Path
+    participants: tuple[Table, ...]
+    id_column: str | None
+    codes: Codes
+    task: str | None
+    session: str | None
+    select: tuple[str, ...]
+    like: Path | None
+    crop: tuple[float, float] | None
+    window: float | None
+    channels: Literal[19, 21] | None
+    band: tuple[float, float] | None
+    asr_cutoff: float | None
+    no_asr: bool
+    cite: str | None
+    jobs: Jobs
+    cluster: str | None
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.asr_cutoff is not None and not self.no_asr:
+            check_asr_cutoff(self.asr_cutoff)
+        if self.window is not None:
+            check_window(self.window)
+        if self.like is None:  # otherwise the crop or the window may come from that folder
+            check_crop(self.crop or DEFAULT_CROP, self.window or DEFAULT_WINDOW)
+        if self.band is not None:
+            check_band(self.band)
+        # Parsing these refuses any that is malformed.
+        self.code_meanings()
+        self.wanted_entities()
+
+    @property
+    def may_narrow_band(self) -> bool:
+        """Whether the band may end lower, if no recording is sampled fast enough to fill it."""
+        return self.band is None and self.like is None
+
+    def code_meanings(self) -> dict[str, dict[str, str]]:
+        """Return what `codes` says that each code stands for, by column."""
+        from neurotrait.tables.codes import parse_codes
+
+        return parse_codes(self.codes)
+
+    def wanted_entities(self) -> dict[str, str]:
+        """Return the BIDS entities that `task`, `session` and `select` ask for."""
+        from neurotrait.cohorts import bids
+
+        return bids.wanted_entities(self.select, task=self.task, ses=self.session)
+
+
+def check_asr_cutoff(cutoff: float) -> None:
+    """Refuse a cutoff, in standard deviations, that is out of range."""
+    check_range("--asr-cutoff", cutoff, 1, 1000)
+
+
+def check_window(seconds: float) -> None:
+    """Refuse a length of window that is out of range."""
+    check_range("--window", seconds, 6, 1200)
+
+
+def check_crop(crop: tuple[float, float], window: float) -> None:
+    """Refuse a crop that is out of range, or that has no room for one window."""
+    first, last = crop
+    if not (0 <= first <= last - window and last <= _LATEST_SECOND):
+        raise InputError(
+            f"--crop {first:g} {last:g}: give a first and a last second, from 0 to "
+            f"{_LATEST_SECOND:,} and at least one window ({window:g} s) apart."
+        )
+
+
+def check_band(band: tuple[float, float]) -> None:
+    """Refuse a band that is out of range, or too narrow."""
+    low, high = band
+    if not (_LOWEST_EDGE_HZ <= low <= high - _NARROWEST_BAND_HZ and high <= _HIGHEST_EDGE_HZ):
+        raise InputError(
+            f"--band {low:g} {high:g}: give a lower and an upper edge, from {_LOWEST_EDGE_HZ} to "
+            f"{_HIGHEST_EDGE_HZ} Hz and at least {_NARROWEST_BAND_HZ} Hz apart."
+        )
