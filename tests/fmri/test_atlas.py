@@ -1,3 +1,5 @@
+"""Loading atlases and their tables of names, from real files and from small made-up ones."""
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -5,16 +7,21 @@ import pytest
 
 from neurotrait import InputError
 from neurotrait.fmri.atlas.catalogue import ATLASES, FSL, GRAYORDINATES, ICBM
-from neurotrait.fmri.atlas.loading import load_atlases, read_layer, write_layer
+from neurotrait.fmri.atlas.files import read_layer, write_layer
+from neurotrait.fmri.atlas.loading import load_atlases
 from neurotrait.fmri.atlas.names import read_names
 from neurotrait.notes import Notes
 
-pytestmark = pytest.mark.usefixtures("no_figures")
 
-
-def load(*specs, names=(), space=FSL, overlap="first"):
-    specs, names = list(map(str, specs)), list(map(str, names))
-    return load_atlases(specs, names, space=space, overlap=overlap, notes=Notes())
+def load(*specs, names=(), space=FSL, overlap="first", partial_names=False):
+    return load_atlases(
+        [str(spec) for spec in specs],
+        [str(table) for table in names],
+        space=space,
+        overlap=overlap,
+        notes=Notes(),
+        partial_names=partial_names,
+    )
 
 
 def save(path, labels):
@@ -28,7 +35,7 @@ def atlases(data):
 
 
 @pytest.mark.parametrize(
-    ("image", "table", "count", "last"),
+    ("image", "table", "count", "last_name"),
     [
         ("schaefer/*100Parcels_7*.gz", "schaefer/*100Parcels_7*.txt", 100, "7Networks_RH_Default"),
         ("schaefer/*100Parcels_17*.gz", "schaefer/*100Parcels_17*.txt", 100, "17Networks_RH_Temp"),
@@ -44,15 +51,17 @@ def atlases(data):
         ("../../fmri/atlas/*.gz", "../../fmri/atlas/*.csv", 200, "200"),
     ],
 )
-def test_every_real_atlas_opens(atlases, tmp_path, image, table, count, last):
+def test_every_real_atlas_opens(atlases, tmp_path, image, table, count, last_name):
     files = list(atlases.glob(image))
     assert files
     for file in files:
         atlas = load(file, names=atlases.glob(table) if table else ())
         assert len(atlas.table) == atlas.table["name"].nunique() == count
-        assert atlas.table["name"].iloc[-1].startswith(last)
-    write_layer(atlas.merged(), dict(atlas.table[["parcel", "name"]].to_numpy()), tmp_path)
-    assert read_layer(next(tmp_path.iterdir()))[0].labels() == atlas.table["parcel"].tolist()
+        assert atlas.table["name"].iloc[-1].startswith(last_name)
+    names_by_label = dict(zip(atlas.table["parcel"], atlas.table["name"], strict=True))
+    write_layer(atlas.merged(), names_by_label, tmp_path)
+    written, _ = read_layer(next(tmp_path.iterdir()))
+    assert written.labels() == atlas.table["parcel"].tolist()
 
 
 @pytest.mark.parametrize(
@@ -69,9 +78,10 @@ def test_the_wrong_name_table_is_refused(atlases, image, table, message):
 
 
 @pytest.mark.parametrize(
-    ("overlap", "cortex", "deep"), [("first", 0, 313), ("last", 313, 0), ("drop", 313, 313)]
+    ("overlap", "lost_in_cortex", "lost_in_subcortex"),
+    [("first", 0, 313), ("last", 313, 0), ("drop", 313, 313)],
 )
-def test_the_papers_436_parcels(atlases, overlap, cortex, deep):
+def test_the_papers_436_parcels(atlases, overlap, lost_in_cortex, lost_in_subcortex):
     folder = atlases / "brainnetome"
     atlas = load(
         "schaefer400",
@@ -82,19 +92,21 @@ def test_the_papers_436_parcels(atlases, overlap, cortex, deep):
     assert atlas.table["parcel"].tolist() == list(range(1, 437))
     assert atlas.table.iloc[400][["name", "atlas_label"]].tolist() == ["mAmyg_L", 211]
     volume = atlas.merged().volume
-    assert (volume > 400).sum() == 10_863 - deep
-    assert ((volume > 0) & (volume <= 400)).sum() == (atlas.layers[0].volume > 0).sum() - cortex
+    assert (volume > 400).sum() == 10_863 - lost_in_subcortex
+    whole_cortex = (atlas.layers[0].volume > 0).sum()
+    assert ((volume > 0) & (volume <= 400)).sum() == whole_cortex - lost_in_cortex
 
 
 @pytest.mark.parametrize("space", [FSL, ICBM, GRAYORDINATES])
 def test_named_atlases_come_in_the_datas_space(data, space):
-    both = load("schaefer400-tian", space=space)
-    parts = load("tian", "schaefer400", space=space)
-    assert both.table["parcel"].tolist() == parts.table["parcel"].tolist() == list(range(1, 433))
-    assert (both.table["name"] == parts.table["name"]).mean() > 0.9
-    for a, b in zip(both.merged().arrays, parts.merged().arrays, strict=True):
-        assert (a == b).mean() > 0.9999
-    assert both.merged().volume.shape == ((97, 115, 97) if space == ICBM else (91, 109, 91))
+    joint = load("schaefer400-tian", space=space)
+    merged = load("tian", "schaefer400", space=space)
+    assert joint.table["parcel"].tolist() == merged.table["parcel"].tolist() == list(range(1, 433))
+    assert (joint.table["name"] == merged.table["name"]).mean() > 0.9
+    joint_layer, merged_layer = joint.merged(), merged.merged()
+    for joint_labels, merged_labels in zip(joint_layer.arrays, merged_layer.arrays, strict=True):
+        assert (joint_labels == merged_labels).mean() > 0.9999
+    assert joint_layer.volume.shape == ((97, 115, 97) if space == ICBM else (91, 109, 91))
 
 
 def test_downloads_happen_once_and_are_checked(data, mirror, tmp_path, monkeypatch):
@@ -121,11 +133,11 @@ def test_offline_says_which_file_to_put_where(mirror, tmp_path, monkeypatch):
 
 
 def test_labels_are_identifiers_and_names_stay_unique(tmp_path):
-    a = save(tmp_path / "a.nii", np.reshape([1, 2, 1001, 1002, 0, 0, 0, 0], (2, 2, 2, 1)))
-    b = save(tmp_path / "b.nii", np.reshape([0, 0, 0, 0, 5, 7, 0, 0], (2, 2, 2)))
+    first = save(tmp_path / "a.nii", np.reshape([1, 2, 1001, 1002, 0, 0, 0, 0], (2, 2, 2, 1)))
+    second = save(tmp_path / "b.nii", np.reshape([0, 0, 0, 0, 5, 7, 0, 0], (2, 2, 2)))
     (tmp_path / "a.csv").write_text("Name;Label\nThalamus;1\nx;2\nx;1001\ny;1002\n")
     (tmp_path / "b.txt").write_text("Thalamus\nLeft insula\n")
-    table = load(a, b, names=[tmp_path / "a.csv", tmp_path / "b.txt"]).table
+    table = load(first, second, names=[tmp_path / "a.csv", tmp_path / "b.txt"]).table
     assert table["parcel"].tolist() == [1, 2, 1001, 1002, 5, 7]
     assert table["name"].tolist() == [
         "a:Thalamus",
@@ -161,41 +173,41 @@ def test_name_tables_as_people_write_them(tmp_path, content):
 
 
 def test_two_columns_that_could_be_the_labels_are_asked_about(data):
-    image, table = data / "fmri/atlas/CC200.nii.gz", data / "fmri/fcp1000/parcels.tsv"
-    options = {"space": FSL, "overlap": "first", "notes": Notes(), "partial_names": True}
+    image = data / "fmri/atlas/CC200.nii.gz"
+    table = data / "fmri/fcp1000/parcels.tsv"
     with pytest.raises(InputError, match="columns index, cc200_label.*parcels.tsv:COLUMN"):
-        load_atlases([str(image)], [str(table)], **options)
+        load(image, names=[table], partial_names=True)
     for column in ("CC200_label", "7"):
-        parcels = load_atlases([str(image)], [f"{table}:{column}"], **options).table
+        parcels = load(image, names=[f"{table}:{column}"], partial_names=True).table
         assert parcels["parcel"].tolist() == pd.read_csv(table, sep="\t")["cc200_label"].tolist()
     with pytest.raises(InputError, match="no such column. It has index, abbreviation"):
-        load_atlases([str(image)], [f"{table}:cc200"], **options)
+        load(image, names=[f"{table}:cc200"], partial_names=True)
 
 
 @pytest.mark.parametrize(
-    "content",
+    ("content", "label_column"),
     [
-        "index,name,value\n1,c,3\n2,a,1\n3,b,2\n",
-        "1,c,3\n2,a,1\n3,b,2\n",
-        "index name value\n1 c 3\n2 a 1\n3 b 2\n",
-        '"name" "label"\n"1" "c" 3\n"2" "a" 1\n"3" "b" 2\n',
-        "label,name,atlas_label\n1,c,3\n2,a,1\n3,b,2\n",
-        "label,name,atlas_id\n1,c,3\n2,a,1\n3,b,2\n",
-        "label,name,atlas_id\n2,c,3\n3,a,1\n1,b,2\n",
-        "index,name,mni_label\n1,c,3\n2,a,1\n3,b,2\n",
-        "index,name,value_in_volume\n1,c,3\n2,a,1\n3,b,2\n",
-        ",index,name\n3,1,c\n1,2,a\n2,3,b\n",
-        "Unnamed: 0,index,name\n3,1,c\n1,2,a\n2,3,b\n",
-        "index\tname\tvalue\n1\tc\t3\n2\ta\t1\n3\tb\t2\n4\td\t\n",
+        ("index,name,value\n1,c,3\n2,a,1\n3,b,2\n", "3"),
+        ("1,c,3\n2,a,1\n3,b,2\n", "3"),
+        ("index name value\n1 c 3\n2 a 1\n3 b 2\n", "3"),
+        ('"name" "label"\n"1" "c" 3\n"2" "a" 1\n"3" "b" 2\n', "3"),
+        ("label,name,atlas_label\n1,c,3\n2,a,1\n3,b,2\n", "3"),
+        ("label,name,atlas_id\n1,c,3\n2,a,1\n3,b,2\n", "3"),
+        ("label,name,atlas_id\n2,c,3\n3,a,1\n1,b,2\n", "3"),
+        ("index,name,mni_label\n1,c,3\n2,a,1\n3,b,2\n", "3"),
+        ("index,name,value_in_volume\n1,c,3\n2,a,1\n3,b,2\n", "3"),
+        (",index,name\n3,1,c\n1,2,a\n2,3,b\n", "1"),
+        ("Unnamed: 0,index,name\n3,1,c\n1,2,a\n2,3,b\n", "1"),
+        ("index\tname\tvalue\n1\tc\t3\n2\ta\t1\n3\tb\t2\n4\td\t\n", None),
     ],
 )
-def test_a_counter_is_never_taken_for_the_labels(tmp_path, content):
-    (tmp_path / "names.txt").write_text(content)
+def test_a_counter_is_never_taken_for_the_labels(tmp_path, content, label_column):
+    path = tmp_path / "names.txt"
+    path.write_text(content)
     with pytest.raises(InputError, match="could be in the columns"):
-        read_names(tmp_path / "names.txt", [1, 2, 3])
-    if "4" not in content:
-        column = "1" if ",index" in content else "3"
-        assert read_names(tmp_path / "names.txt", [1, 2, 3], column) == {3: "c", 1: "a", 2: "b"}
+        read_names(path, [1, 2, 3])
+    if label_column is not None:
+        assert read_names(path, [1, 2, 3], label_column) == {3: "c", 1: "a", 2: "b"}
 
 
 @pytest.mark.parametrize(

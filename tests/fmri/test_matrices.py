@@ -3,25 +3,28 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.random import default_rng
+from preparing_helpers import connectomes_of
 from scipy.io import savemat
 
 from neurotrait import InputError, fmri
 from neurotrait.fmri.reading import matrices
 
-NETWORKS = np.random.default_rng(99).normal(size=(5, 60))
+NETWORKS = default_rng(99).normal(size=(5, 60))
 
 
-def correlations(person, size=60):
-    rng = np.random.default_rng(person)
+def r_matrix(person, size=60):
+    rng = default_rng(person)
     series = rng.normal(size=(80, 5)) @ NETWORKS + 2 * rng.normal(size=(80, 60))
     return np.corrcoef(series[:, :size].T)
 
 
-def fisher(person, size=60):
-    return np.arctanh(np.where(np.eye(size), np.nan, correlations(person, size)))
+def z_matrix(person, size=60):
+    return np.arctanh(np.where(np.eye(size), np.nan, r_matrix(person, size)))
 
 
-def prepare(folder, source, **options):
+def prepare_four(folder, source, **options):
+    """Prepare a folder, or a list with each of four people's array."""
     people = pd.DataFrame({"participant_id": [f"Subject00{person}" for person in range(4)]})
     if isinstance(source, list):
         source = dict(zip(people["participant_id"], source, strict=True))
@@ -33,19 +36,20 @@ def test_sources_by_targets_give_the_connectome_of_the_sources(tmp_path, sources
     (tmp_path / "raw").mkdir()
     for person in range(4):
         path = tmp_path / f"raw/resultsROI_Subject00{person}_Condition001.mat"
-        savemat(path, {"Z": fisher(person)[:sources], "SE": np.ones(60)})
-    cohort = prepare(tmp_path, tmp_path / "raw", values="z", time_axis=time_axis)
-    expected = [fisher(person, sources) for person in range(4)]
-    np.testing.assert_allclose(cohort.array("connectomes").swapaxes(0, 1), expected, atol=1e-6)
+        savemat(path, {"Z": z_matrix(person)[:sources], "SE": np.ones(60)})
+    cohort = prepare_four(tmp_path, tmp_path / "raw", values="z", time_axis=time_axis)
+    expected = [z_matrix(person, sources) for person in range(4)]
+    np.testing.assert_allclose(connectomes_of(cohort), expected, atol=1e-6)
     assert "further targets were left out" in cohort.summary["notes"][0]
 
 
-R, Z = correlations(0, 24), fisher(0, 24)
+R = r_matrix(0, 24)
+Z = z_matrix(0, 24)
 DIRECTED = Z + np.triu(np.ones((24, 24)))
 LABELS = np.arange(24.0)[:, None]
 PAIRS = np.triu_indices(24, 1)
 ARRANGEMENTS = {
-    "two runs": np.vstack([Z, fisher(1, 24)]),
+    "two runs": np.vstack([Z, z_matrix(1, 24)]),
     "r and z": np.vstack([R, Z]),
     "runs with a gap": np.vstack([Z, np.full((1, 24), np.nan), Z / 2]),
     "covariances": np.vstack([R * np.outer(1 + LABELS, 1 + LABELS)] * 3),
@@ -57,8 +61,8 @@ ARRANGEMENTS = {
     "labels first": np.hstack([LABELS, R]),
     "labels before a directed matrix": np.hstack([LABELS, DIRECTED]),
     "labels and means": np.hstack([LABELS, Z, R.mean(1, keepdims=True)]),
-    "later rows": correlations(0)[10:34],
-    "scattered rows": fisher(0)[::-2],
+    "later rows": r_matrix(0)[10:34],
+    "scattered rows": z_matrix(0)[::-2],
     "pairs": np.column_stack([*PAIRS, R[PAIRS]]),
     "nothing": np.full((24, 60), np.nan),
 }
@@ -66,8 +70,10 @@ ARRANGEMENTS = {
 
 @pytest.mark.parametrize("name", ARRANGEMENTS)
 def test_other_arrangements_are_refused(name):
-    table = ARRANGEMENTS[name]
-    for values in (table,) if name == "pairs" else (table, table.T):
+    tables = [ARRANGEMENTS[name]]
+    if name != "pairs":
+        tables.append(ARRANGEMENTS[name].T)
+    for values in tables:
         with pytest.raises(InputError, match="matri|missing"):
             matrices.as_matrix(values)
 
@@ -75,18 +81,24 @@ def test_other_arrangements_are_refused(name):
 @pytest.mark.parametrize("options", [{}, {"time_axis": "rows", "values": "r"}])
 def test_seeds_by_other_parcels_are_asked_about(tmp_path, options):
     with pytest.raises(InputError, match="look like correlations"):
-        prepare(tmp_path, [correlations(person)[:25, 25:] for person in range(4)], **options)
+        prepare_four(tmp_path, [r_matrix(person)[:25, 25:] for person in range(4)], **options)
 
 
 def test_series_stay_series():
     for seed in range(300):
-        rng = np.random.default_rng(seed)
-        volumes, parcels = rng.choice([20, 40, 200]), rng.choice([2, 3, 4, 6, 20, 40, 100])
+        rng = default_rng(seed)
+        volumes = rng.choice([20, 40, 200])
+        parcels = rng.choice([2, 3, 4, 6, 20, 40, 100])
         series = rng.normal(size=(volumes, parcels)).cumsum(0) + rng.choice([0, 1000])
-        series = series.round() if seed % 5 == 0 else series * 10.0 ** rng.integers(-7, 3)
+        if seed % 5 == 0:
+            series = series.round()
+        else:
+            series *= 10.0 ** rng.integers(-7, 3)
         blank = rng.choice([0, np.nan])
-        series[:, rng.random(parcels) < rng.choice([0, 0.2])] = blank
-        series[: rng.choice([0, 0, 5, 12])] = blank
+        dead = rng.random(parcels) < rng.choice([0, 0.2])
+        series[:, dead] = blank
+        n_censored = rng.choice([0, 0, 5, 12])
+        series[:n_censored] = blank
         if np.nan_to_num(series).any():
             assert matrices.as_matrix(series) is None, seed
 

@@ -9,6 +9,8 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.random import default_rng
+from preparing_helpers import connectomes_of, fisher_z, prepare, report_of
 from scipy import io
 
 from neurotrait import InputError, fmri
@@ -18,8 +20,6 @@ from neurotrait.fmri.reading.sources import Run
 from neurotrait.simulation import scans
 
 pytestmark = pytest.mark.usefixtures("no_figures")
-
-rng_of = np.random.default_rng
 
 
 @pytest.fixture(scope="module")
@@ -31,49 +31,29 @@ def atlas(tmp_path_factory):
 
 def lay_out(root, listing):
     """Create every listed file, empty, so that reading a wrong one fails."""
-    names = [line for line in listing.read_text().split() if "." in line.rpartition("/")[2]]
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text('{"RepetitionTime": 2}' if name.endswith(".json") else "")
-    return [root / name for name in names]
-
-
-def prepare(folder, ids, **options):
-    (folder / "people.tsv").write_text("\n".join(["participant_id", *ids]))
-    return fmri.prepare(
-        folder / "raw",
-        participants=folder / "people.tsv",
-        out=folder / "out",
-        overwrite=True,
-        **options,
-    )
+    paths = [root / line for line in listing.read_text().split()]
+    files = [path for path in paths if "." in path.name]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text('{"RepetitionTime": 2}' if file.suffix == ".json" else "")
+    return files
 
 
 def write_bold(path, atlas, n_volumes, seed):
-    series = rng_of(seed).standard_normal((n_volumes, 12))
-    scans.bold(nib.load(atlas), series, rng_of(seed))[0].to_filename(path)
+    series = default_rng(seed).standard_normal((n_volumes, 12))
+    image, _ = scans.bold(nib.load(atlas), series, default_rng(seed))
+    image.to_filename(path)
 
 
 def write_dense(path, dlabel, n_volumes, seed):
     """Write a dtseries on the dlabel's grayordinates, in reverse order; return its parcel means."""
     image = nib.load(dlabel)
-    labels, axis = image.get_fdata()[0].astype(int)[::-1], image.header.get_axis(1)[::-1]
-    values = rng_of(seed).standard_normal((n_volumes, len(labels)), np.float32) + 100
-    nib.Cifti2Image(values, (nib.cifti2.SeriesAxis(0, 2, n_volumes), axis)).to_filename(path)
-    return (
-        pd.DataFrame(values.T.astype(float))
-        .groupby(labels)
-        .mean()
-        .drop(0, errors="ignore")
-        .to_numpy()
-        .T
-    )
-
-
-def fisher(series):
-    r = np.corrcoef(series.T)
-    np.fill_diagonal(r, np.nan)
-    return np.arctanh(r)
+    labels = image.get_fdata()[0].astype(int)[::-1]
+    brain = image.header.get_axis(1)[::-1]
+    values = default_rng(seed).standard_normal((n_volumes, len(labels)), np.float32) + 100
+    nib.Cifti2Image(values, (nib.cifti2.SeriesAxis(0, 2, n_volumes), brain)).to_filename(path)
+    means = pd.DataFrame(values.T.astype(float)).groupby(labels).mean()
+    return means.drop(0, errors="ignore").to_numpy().T
 
 
 @pytest.fixture
@@ -87,8 +67,10 @@ def dlabel(data):
 
 
 def fill_fmriprep(files, atlas, table, people):
+    """Give these people's scans, masks and tables of confounds some content."""
     n_volumes = len(pd.read_csv(table, sep="\t"))
-    for seed, file in enumerate(f for f in files if f.name.startswith(people)):
+    files_of_people = [file for file in files if file.name.startswith(people)]
+    for seed, file in enumerate(files_of_people):
         if file.name.endswith("confounds_timeseries.tsv"):
             shutil.copy(table, file)
         elif file.name.endswith("2009cAsym_res-2_desc-preproc_bold.nii.gz"):
@@ -108,9 +90,9 @@ def test_fmriprep_tree_with_several_runs(real, tmp_path, atlas, table, usable):
     assert cohort.participants["n_volumes"].tolist() == [3 * usable] * 2
     displacement = pd.read_csv(table, sep="\t")["framewise_displacement"][-usable:]
     assert float(cohort.participants["mean_fd"][0]) == pytest.approx(displacement.mean())
-    averaged = np.array(cohort.array("connectomes"))
+    averaged = connectomes_of(cohort)
     runs = [
-        np.array(prepare(tmp_path, ["10", "11"], atlas=atlas, run=run).array("connectomes"))
+        connectomes_of(prepare(tmp_path, ["10", "11"], atlas=atlas, run=run))
         for run in ("1", "02", "run-3")
     ]
     np.testing.assert_allclose(averaged, np.mean(runs, axis=0), atol=1e-6)
@@ -128,7 +110,7 @@ def test_fmriprep_tree_with_many_spaces(real, tmp_path, atlas, dlabel):
     assert cohort.table("files")["file"].item().endswith("2009cAsym_res-2_desc-preproc_bold.nii.gz")
     assert len(cohort.excluded) == 154
     cohort = prepare(tmp_path, ids, space="fsLR", summary="mean", confounds="none")
-    np.testing.assert_allclose(cohort.array("connectomes")[:, 0], fisher(means[1:]), atol=1e-5)
+    np.testing.assert_allclose(connectomes_of(cohort)[0], fisher_z(means[1:]), atol=1e-5)
     with pytest.raises(InputError, match="--space MNI152NLin6Asym matches no file"):
         prepare(tmp_path, ids, space="MNI152NLin6Asym")
     with pytest.raises(InputError, match="T1w is no standard space"):
@@ -136,34 +118,38 @@ def test_fmriprep_tree_with_many_spaces(real, tmp_path, atlas, dlabel):
 
 
 def test_old_fmriprep_names_take_csf_from_the_tissue_map(real, tmp_path, atlas):
-    folder, space = tmp_path / "raw/sub-50005", "space-MNI152NLin2009cAsym"
+    folder = tmp_path / "raw/sub-50005"
+    space = "space-MNI152NLin2009cAsym"
     for part in ("anat", "func"):
         (folder / part).mkdir(parents=True)
     shutil.copy(real / "confounds/sub-50005_task-rest_bold_confounds.tsv", folder / "func")
     grid = nib.load(atlas)
-    image, _ = scans.bold(grid, rng_of(0).standard_normal((152, 12)), rng_of(0))
-    csf, fluid = np.zeros(grid.shape, np.float32), rng_of(1).integers(400, 600, 152)
-    csf[:2, :2, :2], image.dataobj[:2, :2, :2] = 1, fluid
+    image, _ = scans.bold(grid, default_rng(0).standard_normal((152, 12)), default_rng(0))
+    csf_map = np.zeros(grid.shape, np.float32)
+    csf_map[:2, :2, :2] = 1
+    csf_signal = default_rng(1).integers(400, 600, 152)
+    image.dataobj[:2, :2, :2] = csf_signal
     image.to_filename(folder / f"func/sub-50005_task-rest_bold_{space}_preproc.nii.gz")
-    nib.Nifti1Image(csf, grid.affine).to_filename(
+    nib.Nifti1Image(csf_map, grid.affine).to_filename(
         folder / f"anat/sub-50005_T1w_{space}_class-CSF_probtissue.nii.gz"
     )
-    series = prepare(tmp_path, ["50005"], atlas=atlas, save_timeseries=True).table(
-        "timeseries/50005"
-    )
+    cohort = prepare(tmp_path, ["50005"], atlas=atlas, save_timeseries=True)
+    series = cohort.table("timeseries/50005")
     table = pd.read_csv(real / "confounds/sub-50005_task-rest_bold_confounds.tsv", sep="\t")
-    for regressor in (pd.Series(fluid), table["WhiteMatter"], table["RotX"]):
+    for regressor in (pd.Series(csf_signal), table["WhiteMatter"], table["RotX"]):
         assert series.corrwith(regressor).abs().max() < 1e-5
 
 
 def test_displacement_equals_fmripreps(real):
-    for path in real.glob("confounds/*.tsv"):
+    paths = list(real.glob("confounds/*.tsv"))
+    assert paths
+    for path in paths:
         table = confounds.read_table(Run(path, confounds=path))
-        ours, _ = confounds.motion(
+        computed, _ = confounds.motion(
             table.drop(columns="framewise_displacement"), confounds.Denoising()
         )
         # One table has two displacements that disagree with its own motion columns.
-        assert (np.abs(ours - table["framewise_displacement"]) > 1e-4).sum() <= 2
+        assert (np.abs(computed - table["framewise_displacement"]) > 1e-4).sum() <= 2
 
 
 @pytest.mark.parametrize(
@@ -191,18 +177,17 @@ def describe(folder, pipeline):
 
 def write_strategies(folder, template, strategies):
     """Write series under each person's strategies, beside a matrix that must not be read."""
+    series_name, matrix_name = template
     expected = {}
-    for person, theirs in strategies.items():
+    for person, strategies_of_person in strategies.items():
         (folder / f"sub-{person}").mkdir(parents=True)
-        for strategy in theirs:
-            series = rng_of([int(person), len(strategy)]).standard_normal((40, 6))
-            expected[person, strategy] = fisher(series)
-            series_name, matrix_name = (
-                folder / f"sub-{person}/sub-{person}_task-rest_{name.format(strategy)}.tsv"
-                for name in template
-            )
-            np.savetxt(series_name, series, delimiter="\t")
-            matrix_name.touch()
+        for strategy in strategies_of_person:
+            series = default_rng([int(person), len(strategy)]).standard_normal((40, 6))
+            expected[person, strategy] = fisher_z(series)
+            start = f"sub-{person}/sub-{person}_task-rest"
+            series_path = folder / f"{start}_{series_name.format(strategy)}.tsv"
+            np.savetxt(series_path, series, delimiter="\t")
+            (folder / f"{start}_{matrix_name.format(strategy)}.tsv").touch()
     return expected
 
 
@@ -220,7 +205,7 @@ def test_denoising_strategies_are_never_mixed(tmp_path, template, key, second):
     cohort = prepare(tmp_path, list(strategies), select=f"{key}=simple")
     assert cohort.excluded["participant_id"].tolist() == ["1"]
     np.testing.assert_allclose(
-        cohort.array("connectomes").swapaxes(0, 1),
+        connectomes_of(cohort),
         [expected["2", "simple"], expected["3", "simple"]],
         atol=1e-6,
     )
@@ -234,7 +219,7 @@ def test_parcel_files_are_credited_on_evidence(tmp_path, described, credited):
     write_strategies(tmp_path / "raw", HALFPIPE, {"1": ["gsr"]})
     if described:
         describe(tmp_path / "raw", described)
-    page = prepare(tmp_path, ["1"]).report.read_text("utf-8")
+    page = report_of(prepare(tmp_path, ["1"]))
     assert f"Connectomes came from {credited}" in page
     assert "XCP-D" not in page
 
@@ -249,25 +234,26 @@ def test_two_pipelines_are_not_mixed(tmp_path):
     assert prepare(tmp_path, ["1", "2"], select="file=xcp_d/*").summary["pipeline"] == "XCP-D"
 
 
-def write_preprocessed(folder, atlas, space, person="1", table=True):
+def write_preprocessed(folder, atlas, space, person="1", with_csf=True):
     folder.mkdir(exist_ok=True)
-    rng = rng_of(int(person))
+    rng = default_rng(int(person))
     image, signals = scans.bold(nib.load(atlas), rng.standard_normal((40, 12)), rng)
     image.to_filename(folder / f"sub-{person}_space-{space}_desc-preproc_bold.nii")
-    signals = signals if table else signals.drop(columns="csf")
+    if not with_csf:
+        signals = signals.drop(columns="csf")
     signals.to_csv(folder / f"sub-{person}_desc-confounds_timeseries.tsv", sep="\t", index=False)
 
 
 def test_scans_are_credited_on_evidence(tmp_path, atlas, real):
     write_preprocessed(tmp_path / "raw", atlas, "MNI152NLin6Asym")
-    assert "fMRIPrep" not in prepare(tmp_path, ["1"], atlas=atlas).report.read_text("utf-8")
+    assert "fMRIPrep" not in report_of(prepare(tmp_path, ["1"], atlas=atlas))
     describe(tmp_path / "raw", "NiBabies")
     assert prepare(tmp_path, ["1"], atlas=atlas).summary["pipeline"] == "NiBabies"
     shutil.copy(
         real / "listings/ds000228-fmriprep_dataset_description.json",
         tmp_path / "raw/dataset_description.json",
     )
-    assert "fMRIPrep output" in prepare(tmp_path, ["1"], atlas=atlas).report.read_text("utf-8")
+    assert "fMRIPrep output" in report_of(prepare(tmp_path, ["1"], atlas=atlas))
 
 
 @pytest.mark.parametrize(
@@ -293,7 +279,7 @@ def test_an_infant_template_takes_its_own_atlas_but_no_adult_masks(tmp_path, atl
     write_preprocessed(tmp_path / "raw", atlas, "MNIInfant_cohort-1")
     warped = shutil.copy(atlas, tmp_path / "a_MNI152_space-MNIInfant.nii.gz")
     assert prepare(tmp_path, ["1"], atlas=warped).summary["space"] == "MNIInfant"
-    write_preprocessed(tmp_path / "raw", atlas, "MNIInfant_cohort-2", "2", table=False)
+    write_preprocessed(tmp_path / "raw", atlas, "MNIInfant_cohort-2", "2", with_csf=False)
     with pytest.raises(InputError, match="several ages.*--select cohort=1"):
         prepare(tmp_path, ["1", "2"], atlas=atlas)
     with pytest.raises(InputError, match="csf, and the adult template's masks do not fit"):
@@ -304,20 +290,18 @@ def test_a_study_of_infants_is_neither_drawn_nor_decoded_as_adults(tmp_path, atl
     ids = list("123456")
     for person in ids:
         write_preprocessed(tmp_path / "raw", atlas, "MNIInfant", person)
-    cohort, table = (
-        prepare(tmp_path, ids, atlas=atlas),
-        {"participant_id": ids, "x": list("ababab")},
-    )
+    cohort = prepare(tmp_path, ids, atlas=atlas)
+    table = {"participant_id": ids, "x": list("ababab")}
     options = {"target": "x", "folds": 3, "permutations": 0, "C": 1, "gamma": "scale", "jobs": 1}
     study = fmri.study(cohort, participants=pd.DataFrame(table), out=tmp_path / "s", **options)
     assert study.has("maps/balanced_accuracy.nii.gz")
-    assert "Where in the brain" not in study.report.read_text("utf-8")
+    assert "Where in the brain" not in report_of(study)
     with pytest.raises(InputError, match="is in MNIInfant.*--decode none"):
         fmri.interpret(study)
 
 
 @pytest.mark.parametrize(
-    ("image", "movement", "found"),
+    ("image", "movement", "belongs"),
     [
         ("swarest", "rp_arest", True),
         ("s6wrarest", "rp_arest", True),
@@ -327,7 +311,7 @@ def test_a_study_of_infants_is_neither_drawn_nor_decoded_as_adults(tmp_path, atl
         ("s11", "rp_1", False),
     ],
 )
-def test_spm_motion_is_found_beside_prefixed_images(tmp_path, atlas, image, movement, found):
+def test_spm_motion_is_found_beside_prefixed_images(tmp_path, atlas, image, movement, belongs):
     folder = tmp_path / "raw/p7"
     folder.mkdir(parents=True)
     write_bold(folder / f"{image}.nii", atlas, 30, 0)
@@ -335,8 +319,8 @@ def test_spm_motion_is_found_beside_prefixed_images(tmp_path, atlas, image, move
     np.savetxt(folder / f"{movement}.txt", np.outer(np.arange(30), [0.1, 0, 0, 0, 0.002, 0]))
     (folder / f"{image}_confounds.tsv").write_text("csf\n" + "\n".join(map(str, range(30))))
     mean_fd = prepare(tmp_path, ["p7"], atlas=atlas, confounds="csf").table("files")["mean_fd"]
-    np.testing.assert_allclose(mean_fd, [0.2 if found else np.nan])
-    if found:
+    np.testing.assert_allclose(mean_fd, [0.2 if belongs else np.nan])
+    if belongs:
         (folder / f"rp_{image[1:]}.txt").touch()
         (folder / f"rp_{image[2:]}.txt").touch()
         with pytest.raises(InputError, match="could go with rp_"):
@@ -362,28 +346,28 @@ def test_a_failing_machine_is_not_blamed_on_the_file(tmp_path, atlas, monkeypatc
 )
 def test_xcpd_trees(real, tmp_path, listing, task):
     files = lay_out(tmp_path / "raw", real / f"listings/{listing}_outputs.txt")
-    expected, flagged = [], np.arange(50) % 10 == 0
+    flagged = np.arange(50) % 10 == 0
+    motion = pd.DataFrame({"framewise_displacement": np.where(flagged, 1.1, 0.1)})
+    outliers = pd.DataFrame({"framewise_displacement": flagged.astype(int)})
+    expected = []
     for seed, file in enumerate(files):
         if file.name.endswith("_motion.tsv"):
-            pd.DataFrame({"framewise_displacement": 0.1 + flagged}).to_csv(
-                file, sep="\t", index=False
-            )
+            motion.to_csv(file, sep="\t", index=False)
         elif file.name.endswith("_outliers.tsv"):
-            pd.DataFrame({"framewise_displacement": 1 * flagged}).to_csv(
-                file, sep="\t", index=False
-            )
+            outliers.to_csv(file, sep="\t", index=False)
         elif file.name.endswith("4S156Parcels_stat-mean_timeseries.tsv") and "_run-" in file.name:
-            series = rng_of(seed).standard_normal((50, 156))
+            series = default_rng(seed).standard_normal((50, 156))
             series[:, 9] = np.nan
             table = pd.DataFrame(series, columns=[f"{'LR'[i % 2]}H_Vis_{i}" for i in range(156)])
             table.to_csv(file, sep="\t", index=False, na_rep="n/a")
-            expected += [fisher(series[~flagged])] if (task or "") in file.name else []
+            if task is None or task in file.name:
+                expected.append(fisher_z(series[~flagged]))
     with pytest.raises(InputError, match="4S156Parcels.*--atlas"):
         prepare(tmp_path, ["01"], task=task)
     cohort = prepare(tmp_path, ["01"], task=task, atlas="4S156Parcels")
     assert (len(expected), len(cohort.excluded)) == (2, 0)
     assert cohort.summary["pipeline"] == "XCP-D"
-    np.testing.assert_allclose(cohort.array("connectomes")[:, 0], np.mean(expected, 0), atol=1e-6)
+    np.testing.assert_allclose(connectomes_of(cohort)[0], np.mean(expected, 0), atol=1e-6)
     assert float(cohort.participants["mean_fd"][0]) == pytest.approx(0.1 + 4 / 49)
     cohort = prepare(tmp_path, ["01"], task=task, atlas="4S156Parcels", drop_volumes=2)
     assert cohort.table("files")["n_volumes"].tolist() == [44, 44]
@@ -392,22 +376,21 @@ def test_xcpd_trees(real, tmp_path, listing, task):
 def test_a_real_pconn_and_a_relmat(real, tmp_path):
     (tmp_path / "raw").mkdir()
     source = nib.load(real / "cifti/example.pconn.nii")
-    r, names = source.get_fdata(), source.header.get_axis(0).name
+    r = source.get_fdata()
+    names = source.header.get_axis(0).name
     shutil.copy(real / "cifti/example.pconn.nii", tmp_path / "raw/sub-1_seg-4S_boldmap.pconn.nii")
     relmat = pd.DataFrame(r**3, names, names)
     relmat.to_csv(tmp_path / "raw/sub-2_seg-4S_relmat.tsv", sep="\t", index_label="Node")
     cohort = prepare(tmp_path, ["1", "2"])
     assert cohort.parcels["name"].tolist() == list(names)
     np.fill_diagonal(r, np.nan)
-    np.testing.assert_allclose(
-        cohort.array("connectomes").swapaxes(0, 1), np.arctanh([r, r**3]), atol=1e-5
-    )
+    np.testing.assert_allclose(connectomes_of(cohort), np.arctanh([r, r**3]), atol=1e-5)
 
 
 def test_matlab_files(tmp_path):
     raw = tmp_path / "raw"
     raw.mkdir()
-    series = [rng_of(seed).standard_normal((50 + seed, 8)) for seed in range(3)]
+    series = [default_rng(seed).standard_normal((50 + seed, 8)) for seed in range(3)]
     io.savemat(raw / "s0.mat", {"ts": series[0], "tr": 2.0, "name": "text"})
     with h5py.File(raw / "s1.mat", "w", userblock_size=512) as file:
         file["ts"] = series[1].T
@@ -417,13 +400,13 @@ def test_matlab_files(tmp_path):
     reasons = prepare(tmp_path, ids).excluded["reason"]
     assert "--variable" in reasons[0]
     assert "not a MATLAB file" in reasons[1]
-    stored = prepare(tmp_path, ids, variable="ts").array("connectomes").swapaxes(0, 1)
-    np.testing.assert_allclose(stored, list(map(fisher, series)), atol=1e-6)
+    stored = connectomes_of(prepare(tmp_path, ids, variable="ts"))
+    np.testing.assert_allclose(stored, list(map(fisher_z, series)), atol=1e-6)
 
 
 def test_an_atlas_names_the_parcels_of_time_series(tmp_path, atlas):
     (tmp_path / "raw").mkdir()
-    series = rng_of(0).standard_normal((60, 3))
+    series = default_rng(0).standard_normal((60, 3))
     np.save(tmp_path / "raw/a.npy", series)
     with pytest.raises(InputError, match="have 3 parcels, but the atlas has 12"):
         prepare(tmp_path, ["a"], atlas=atlas)
@@ -432,20 +415,25 @@ def test_an_atlas_names_the_parcels_of_time_series(tmp_path, atlas):
         tmp_path, ["a"], atlas=atlas, atlas_names=tmp_path / "names.tsv", drop_volumes=5
     )
     assert cohort.parcels["parcel"].tolist() == [9, 2, 5]
-    np.testing.assert_allclose(cohort.array("connectomes")[:, 0], fisher(series[5:]), atol=1e-6)
+    np.testing.assert_allclose(connectomes_of(cohort)[0], fisher_z(series[5:]), atol=1e-6)
 
 
 def test_a_header_orders_the_columns_or_contradicts_the_atlas(data, tmp_path):
     (tmp_path / "raw").mkdir()
-    series = rng_of(0).standard_normal((60, 100))
-    for networks in (17, 7):
+    series = default_rng(0).standard_normal((60, 100))
+
+    def write_backwards(n_networks):
         path = (
-            data / f"imaging/atlases/schaefer/Schaefer2018_100Parcels_{networks}Networks_order.txt"
+            data
+            / f"imaging/atlases/schaefer/Schaefer2018_100Parcels_{n_networks}Networks_order.txt"
         )
-        table = pd.DataFrame(series, columns=pd.read_csv(path, sep="\t", header=None)[1])
+        names = pd.read_csv(path, sep="\t", header=None)[1]
+        table = pd.DataFrame(series, columns=names)
         table.iloc[:, ::-1].to_csv(tmp_path / "raw/a.csv", index=False)
-        if networks == 17:
-            with pytest.raises(InputError, match="parcels that the atlas lacks"):
-                prepare(tmp_path, ["a"], atlas="schaefer100")
-    stored = prepare(tmp_path, ["a"], atlas="schaefer100").array("connectomes")
-    np.testing.assert_allclose(stored[:, 0], fisher(series), atol=1e-6)
+
+    write_backwards(17)
+    with pytest.raises(InputError, match="parcels that the atlas lacks"):
+        prepare(tmp_path, ["a"], atlas="schaefer100")
+    write_backwards(7)
+    cohort = prepare(tmp_path, ["a"], atlas="schaefer100")
+    np.testing.assert_allclose(connectomes_of(cohort)[0], fisher_z(series), atol=1e-6)

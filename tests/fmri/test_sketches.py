@@ -21,21 +21,24 @@ def small_blocks(monkeypatch):
 def test_sketches_on_disk_give_what_all_pairs_give(tmp_path, small_blocks):
     rng = np.random.default_rng(0)
     rows = rng.normal(0, 0.3, 600) + rng.normal(0, 0.2, (200, 600))
-    rows[150], rows[199] = rows[3].round(3), rows[3].astype(np.float16)
-    rows[71], rows[72] = rows[70] + 4e-4, rows[70] + 8e-4  # only neighbours are close enough
-    rows[90] = rows[20] + 6e-4
+    rows[150] = rows[3].round(3)
+    rows[199] = rows[3].astype(np.float16)
+    rows[71] = rows[70] + 4e-4
+    rows[72] = rows[70] + 8e-4  # a copy of row 71, though too far from row 70
+    rows[90] = rows[20] + 6e-4  # just too far
     for row, noise in zip(range(100, 110), np.linspace(0.05, 0.25, 10), strict=True):
         rows[row] = rows[row - 60] + rng.normal(0, noise, 600)
     with sketches.collect(tmp_path) as stored:
         for row in rows:
             stored.append(row)
-        labels = connected_components(cdist(rows, rows) < 5e-4 * np.sqrt(600))[1]
+        _, labels = connected_components(cdist(rows, rows) < 5e-4 * np.sqrt(600))
         expected = [np.flatnonzero(labels == labels[row]).tolist() for row in (3, 70)]
         assert labels.max() == 195
         assert sketches.copies(stored) == expected == [[3, 150, 199], [70, 71, 72]]
 
-        others = [np.corrcoef(rows[i], np.delete(rows, i, 0).mean(0))[0, 1] for i in range(200)]
-        np.testing.assert_allclose(quality.typicality(stored), others)
+        means_of_others = [np.delete(rows, i, 0).mean(0) for i in range(200)]
+        typicality = [np.corrcoef(rows[i], means_of_others[i])[0, 1] for i in range(200)]
+        np.testing.assert_allclose(quality.typicality(stored), typicality)
 
         kept = [row for row in range(200) if row not in (71, 72, 150, 199)]
         alike = np.triu(np.corrcoef(rows[kept] - rows[kept].mean(0)) > 0.8, 1)
@@ -43,22 +46,24 @@ def test_sketches_on_disk_give_what_all_pairs_give(tmp_path, small_blocks):
         assert 4 < len(expected) < 11
         people = np.arange(len(kept))
         assert sketches.lookalikes(stored.subset(kept), people) == expected
-        people[expected[0][1]] = expected[0][0]
+        earlier, later = expected[0]
+        people[later] = people[earlier]  # two runs of one person are no lookalikes
         assert sketches.lookalikes(stored.subset(kept), people) == expected[1:]
     assert not list(tmp_path.iterdir())
 
 
 def test_one_person_is_found_in_any_block(small_blocks):
     rng = np.random.default_rng(0)
-    ours, theirs = rng.normal(size=(2, 120, 60))
-    ids, members = [str(row) for row in range(120)], np.arange(120) // 60
-    theirs[[5, 119]] = ours[[100, 0]] + rng.normal(0, 0.1, (2, 60))
+    first, second = rng.normal(size=(2, 120, 60))
+    ids = [str(row) for row in range(120)]
+    members = np.arange(120) // 60
+    second[[5, 119]] = first[[100, 0]] + rng.normal(0, 0.1, (2, 60))
     options = {"members": (members, members)}
-    found = identity.same_person(ours, ids, theirs + 9, ids, rich=True, **options)
-    assert found == [(0, 119), (100, 5)]
-    theirs[60:90] = ours[60:90] + rng.normal(0, 0.8, (30, 60))
-    found = identity.same_person(ours, ids, theirs + 9, ids, rich=False, **options)
-    assert found == [(row, row) for row in range(60, 120)]
+    pairs = identity.same_person(first, ids, second + 9, ids, rich=True, **options)
+    assert pairs == [(0, 119), (100, 5)]
+    second[60:90] = first[60:90] + rng.normal(0, 0.8, (30, 60))
+    pairs = identity.same_person(first, ids, second + 9, ids, rich=False, **options)
+    assert pairs == [(row, row) for row in range(60, 120)]
 
 
 def test_memory_does_not_grow_with_the_square_of_people(monkeypatch):
@@ -66,7 +71,8 @@ def test_memory_does_not_grow_with_the_square_of_people(monkeypatch):
         monkeypatch.setattr(module, "_BLOCK_VALUES", 2**14)
     count = 2000
     rows = np.random.default_rng(0).normal(0, 0.2, (count, 100))
-    ids, members = list(map(str, range(count))), np.zeros(count, int)
+    ids = [str(row) for row in range(count)]
+    members = np.zeros(count, int)
     two_sites = rows + np.outer(np.arange(count) % 2, np.arange(100) % 2) * 3
     same = np.ones((count, 100))
     tracemalloc.start()
@@ -74,7 +80,7 @@ def test_memory_does_not_grow_with_the_square_of_people(monkeypatch):
         assert len(sketches.copies(same)[0]) == count
         assert len(sketches.lookalikes(two_sites, np.arange(count))) == count - 2
         pairs = identity.same_person(rows, ids, rows, ids, rich=True, members=(members, members))
-        peak = tracemalloc.get_traced_memory()[1]
+        _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert len(pairs) == count

@@ -1,12 +1,11 @@
 """`fmri prepare`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 from neurotrait.api.command import checks_choices
-from neurotrait.errors import InputError, check_range
-from neurotrait.options import Codes, PathLike, Scans, Tables, several
+from neurotrait.fmri.preparing.options import FmriPrepareOptions
+from neurotrait.options import Codes, PathLike, Scans, Tables
 from neurotrait.storage.folders import Cohort
 
 
@@ -123,43 +122,9 @@ def prepare(
     overwrite
         Replace a cohort that a different command wrote.
     """
-    for option, value, low, high in (
-        ("--max-dead", max_dead, 0, 1),
-        ("--min-coverage", min_coverage, 0, 1),
-        ("--drop-volumes", drop_volumes, 0, 10_000),
-        ("--tr", tr, 0.05, 20),
-        ("--censor", censor, 0.001, 100),
-        ("--max-fd", max_fd, 0.001, 100),
-    ):
-        if value is not None:
-            check_range(option, value, low, high)
-    if band and not 0 <= band[0] < band[1] <= 100:
-        raise InputError(f"--band {band[0]} {band[1]}: give the lower, then the higher, in Hz.")
+    options = FmriPrepareOptions.of(locals())
 
-    from neurotrait.cohorts.bids import wanted_entities
-    from neurotrait.execution.workers import Workers
-    from neurotrait.fmri.preparing.cohort import Options, build_cohort
-    from neurotrait.fmri.preparing.confounds import Denoising
-    from neurotrait.tables.codes import parse_codes
+    from neurotrait.fmri.preparing.cohort import build_cohort
+    from neurotrait.reporting import add_report
 
-    masks = {"white_matter": wm_mask, "csf": csf_mask}
-    options = Options(
-        id_column=id_column,
-        codes=parse_codes(codes) or None,
-        select=wanted_entities(several(select), task=task, ses=session, run=run, space=space),
-        atlas=list(map(str, several(atlas))),
-        atlas_names=list(map(str, several(atlas_names))),
-        overlap=overlap,
-        confounds=confounds and ",".join(several(confounds)),
-        denoising=Denoising((), band and (band[0], band[1]), drop_volumes, censor, max_fd, tr),
-        tissue_masks={name: Path(path).absolute() for name, path in masks.items() if path},
-        summary=summary,
-        min_coverage=min_coverage,
-        max_dead=max_dead,
-        values=values,
-        time_axis=time_axis,
-        variable=variable,
-        save_timeseries=save_timeseries,
-    )
-    workers = Workers.of(jobs, cluster)
-    return build_cohort(input, several(participants), Path(out), options, cite, workers, overwrite)
+    return build_cohort(options, add_report)

@@ -1,4 +1,4 @@
-"""Opening NIfTI and CIFTI files, and streaming chosen voxels out of a long run."""
+"""Opening NIfTI and CIFTI files, and streaming chosen voxels out of a long scan."""
 
 import io
 import logging
@@ -17,102 +17,138 @@ from neurotrait.cohorts.in_memory import InMemory, Source
 from neurotrait.errors import InputError, raise_if_passing, shorten
 
 SUFFIXES = (".nii", ".nii.gz")
-CIFTI_SUFFIXES = tuple(f".{kind}.nii" for kind in ("dtseries", "ptseries", "pconn", "dlabel"))
+CIFTI_SUFFIXES = (".dtseries.nii", ".ptseries.nii", ".pconn.nii", ".dlabel.nii")
 MAX_VOXELS = 100_000_000
 MAX_VOLUMES = 20_000
 MAX_VALUES = 2_000_000_000
 MAX_HEADER_BYTES = 100_000_000
-_BEST_COMPRESSION = 1_040  # deflate's
-_SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
-_FAULTS: tuple[Any, ...] = (
-    *(OSError, EOFError, ValueError, KeyError, OverflowError, ExpatError),
-    *(IndexError, TypeError, AttributeError),  # nibabel trusts a header's sizes and parts
-    *(zlib.error, isal_zlib.error, nib.filebasedimages.ImageFileError),
-    *(nib.spatialimages.HeaderDataError, nib.wrapstruct.WrapStructError),
+
+_BEST_GZIP_RATIO = 1_040
+_SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+_REAL_KINDS = "iuf"  # NumPy's letters for integers, unsigned integers and floats
+_EXTENSION_FLAG_BYTES = 4
+_CIFTI_EXTENSION_CODE = 32
+_SIGNS_OF_DAMAGE: tuple[Any, ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    KeyError,
+    OverflowError,
+    ExpatError,
+    zlib.error,
+    isal_zlib.error,
+    nib.filebasedimages.ImageFileError,
+    nib.spatialimages.HeaderDataError,
+    nib.wrapstruct.WrapStructError,
     nib.cifti2.Cifti2HeaderError,
+    # nibabel trusts a header's sizes and parts, so a bad one can raise these too.
+    IndexError,
+    TypeError,
+    AttributeError,
 )
 
 
 class Cifti(NamedTuple):
+    """The table in a CIFTI file, and nibabel's axes that describe its rows and its columns."""
+
     values: np.ndarray
-    """Memory-mapped, rows by columns."""
+    """(rows, columns), memory-mapped."""
     rows: Any
     columns: Any
-    """nibabel's axes."""
 
 
 @contextmanager
-def _reading(path: Source) -> Iterator[None]:
+def _reporting_damage(path: Source) -> Iterator[None]:
+    """Turn whatever a damaged image makes a library raise into an `InputError`."""
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
     try:
         yield
     except InputError:
         raise
-    except _FAULTS as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise_if_passing(error)
         cause = shorten(str(error).replace(str(path), path.name), 100) or type(error).__name__
         raise InputError(f"{path} is damaged, or is not an image ({cause}).") from None
 
 
 def is_cifti(path: Source) -> bool:
+    """Whether a file's name, or the class of an image in memory, says that it is CIFTI."""
     if isinstance(path, InMemory):
         return isinstance(path.value, nib.Cifti2Image)
     return path.name.lower().endswith(CIFTI_SUFFIXES)
 
 
 def open_nifti(path: Source) -> Any:
-    """Read a volume's header, and refuse sizes that no scan has."""
-    with _reading(path):
-        if isinstance(path, Path) and path.name.lower().endswith(SUFFIXES):
-            _read_header(path)
-        image: Any = path.value if isinstance(path, InMemory) else nib.load(path)
+    """Return a NIfTI image without reading its values. Refuse a header that no scan has."""
+    is_one_file = isinstance(path, Path) and path.name.lower().endswith(SUFFIXES)
+    with _reporting_damage(path):
+        if isinstance(path, InMemory):
+            image = path.value
+        else:
+            if is_one_file:
+                _read_header(path)  # refuses a huge extension before nibabel reads it
+            image = nib.load(path)
+    _check_header(path, image)
+    if isinstance(path, Path) and is_one_file:
+        _check_file_size(path, image)
+    return image
+
+
+def _check_header(path: Source, image: Any) -> None:
     shape = image.shape
     if not isinstance(image, nib.Nifti1Pair) or len(shape) < 3:
         raise InputError(f"{path} is not a NIfTI volume; its shape is {shape}.")
-    if (
-        np.prod(shape[:3], dtype=float) > MAX_VOXELS
-        or np.prod(shape[3:], dtype=float) > MAX_VOLUMES
-    ):
+    if _size(shape[:3]) > MAX_VOXELS or _size(shape[3:]) > MAX_VOLUMES:
         raise InputError(
             f"{path} has shape {shape}; the limits are {MAX_VOXELS:,} voxels and "
             f"{MAX_VOLUMES:,} volumes."
         )
-    if image.get_data_dtype().kind not in "iuf" or min(shape) < 1:
+    if image.get_data_dtype().kind not in _REAL_KINDS or min(shape) < 1:
         raise InputError(f"{path} holds no real numbers ({shape}, {image.get_data_dtype()}).")
-    if image.affine is None or not (
-        np.isfinite(image.affine).all() and np.linalg.det(image.affine)
-    ):
+    affine = image.affine
+    if affine is None or not np.isfinite(affine).all() or np.linalg.det(affine) == 0:
         raise InputError(f"{path} is damaged: its header gives no position in space.")
-    if isinstance(path, Path):
-        proxy: Any = image.dataobj
-        room = path.stat().st_size * (_BEST_COMPRESSION if path.suffix.lower() == ".gz" else 1)
-        needed = np.prod(shape, dtype=float) * image.get_data_dtype().itemsize
-        if path.name.lower().endswith(SUFFIXES) and proxy.offset + needed > room:
-            raise InputError(f"{path} is damaged: it is too small for its shape, {shape}.")
-    return image
+
+
+def _check_file_size(path: Path, image: Any) -> None:
+    """Refuse a file that cannot hold as many values as its header claims."""
+    most_bytes = path.stat().st_size
+    if path.suffix.lower() == ".gz":
+        most_bytes *= _BEST_GZIP_RATIO
+    data_bytes = _size(image.shape) * image.get_data_dtype().itemsize
+    if image.dataobj.offset + data_bytes > most_bytes:
+        raise InputError(f"{path} is damaged: it is too small for its shape, {image.shape}.")
+
+
+def _size(shape: tuple[int, ...]) -> float:
+    """Count the values of a shape, as a float: a damaged header's would overflow an integer."""
+    return float(np.prod(shape, dtype=float))
 
 
 def _read_header(path: Path) -> Any:
     """Parse the header apart from the data, since nibabel reads all that an extension claims."""
     with nib.openers.ImageOpener(str(path)) as file:
-        start = file.read(nib.Nifti2Header.sizeof_hdr + 4)
-        kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Header
-        header = kind(start[: kind.sizeof_hdr], check=False)
-        if not any(start[kind.sizeof_hdr :][:1]):  # it has no extensions
+        start = file.read(nib.Nifti2Header.sizeof_hdr + _EXTENSION_FLAG_BYTES)
+        is_nifti2 = nib.Nifti2Header.may_contain_header(start)
+        header_class = nib.Nifti2Header if is_nifti2 else nib.Nifti1Header
+        header_bytes = header_class.sizeof_hdr
+        header = header_class(start[:header_bytes], check=False)
+        has_extensions = len(start) > header_bytes and start[header_bytes] != 0
+        if not has_extensions:
             return header
-        offset = header.get_data_offset()
-        if not kind.sizeof_hdr < offset <= MAX_HEADER_BYTES:
-            raise ValueError(f"its header claims to end at byte {offset:,}")
-        whole = start + file.read(max(0, offset - len(start)))
-        return kind.from_fileobj(io.BytesIO(whole), check=False)
+        data_offset = header.get_data_offset()
+        if not header_bytes < data_offset <= MAX_HEADER_BYTES:
+            raise ValueError(f"its header claims to end at byte {data_offset:,}")
+        rest = file.read(max(0, data_offset - len(start)))
+        return header_class.from_fileobj(io.BytesIO(start + rest), check=False)
 
 
-def held_values(held: InMemory) -> np.ndarray:
+def values_in_memory(source: InMemory) -> np.ndarray:
     """Return all values of an image in memory, which nibabel may yet have to read."""
-    image = held.value if is_cifti(held) else open_nifti(held)
-    if np.prod(image.shape, dtype=float) > MAX_VALUES:
-        raise InputError(f"{held} has shape {image.shape}; the limit is {MAX_VALUES:,} values.")
-    with _reading(held):
+    image = source.value if is_cifti(source) else open_nifti(source)
+    if _size(image.shape) > MAX_VALUES:
+        raise InputError(f"{source} has shape {image.shape}; the limit is {MAX_VALUES:,} values.")
+    with _reporting_damage(source):
         return np.asarray(image.dataobj)
 
 
@@ -121,22 +157,30 @@ def read_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
     image = open_nifti(path)
     if max(image.shape[3:], default=1) > 1:
         raise InputError(f"{path} has shape {image.shape}, but must be one 3-D volume.")
-    with _reading(path):
-        return np.nan_to_num(np.asarray(image.dataobj).reshape(image.shape[:3])), image.affine
+    with _reporting_damage(path):
+        values = np.asarray(image.dataobj).reshape(image.shape[:3])
+        return np.nan_to_num(values), image.affine
 
 
 def repetition_time(image: Any) -> float | None:
     """Return the header's seconds per volume, if it names a unit: without one it is a default."""
-    unit = _SECONDS.get(image.header.get_xyzt_units()[1])
-    return float(image.header.get_zooms()[3]) * unit if unit else None
+    _, time_unit = image.header.get_xyzt_units()
+    if time_unit not in _SECONDS_PER_UNIT:
+        return None
+    return float(image.header.get_zooms()[3]) * _SECONDS_PER_UNIT[time_unit]
 
 
 def read_voxels(path: Source, voxels: np.ndarray) -> np.ndarray:
-    """Return (volumes, voxels) for flat indices in Fortran order. The image is never held whole."""
+    """Return (volumes, voxels) for flat indices in Fortran order. A file is never held whole."""
     if isinstance(path, InMemory):
-        whole = held_values(path)
-        chosen = whole[np.unravel_index(voxels, whole.shape[:3], order="F")]
-        return np.ascontiguousarray(chosen.reshape(len(voxels), whole.shape[3]).T, np.float32)
+        scan = values_in_memory(path)
+        chosen = scan[np.unravel_index(voxels, scan.shape[:3], order="F")]
+        return np.ascontiguousarray(chosen.reshape(len(voxels), scan.shape[3]).T, np.float32)
+    return _stream_voxels(path, voxels)
+
+
+def _stream_voxels(path: Path, voxels: np.ndarray) -> np.ndarray:
+    """Read a file one volume at a time, and keep only `voxels` of each."""
     proxy = open_nifti(path).dataobj
     n_volumes = proxy.shape[3]
     if n_volumes * len(voxels) > MAX_VALUES:
@@ -147,7 +191,7 @@ def read_voxels(path: Source, voxels: np.ndarray) -> np.ndarray:
     volume = np.empty(np.prod(proxy.shape[:3]), proxy.dtype)
     values = np.empty((n_volumes, len(voxels)), np.float32)
     opener: Any = igzip.open if path.name.lower().endswith(".gz") else open
-    with _reading(path), opener(path, "rb") as file:
+    with _reporting_damage(path), opener(path, "rb") as file:
         file.seek(proxy.offset)
         for row in values:
             if file.readinto(volume.view(np.uint8)) < volume.nbytes:
@@ -161,44 +205,70 @@ def read_voxels(path: Source, voxels: np.ndarray) -> np.ndarray:
 
 
 def open_cifti(path: Source) -> Cifti:
-    """Read the NIfTI-2 container directly: `nibabel.load` refuses files whose pixdim is zero."""
+    """Open a CIFTI file, or image in memory, and check its header.
+
+    The NIfTI-2 container is read directly, as `nibabel.load` refuses files whose pixdim is zero.
+    """
     if isinstance(path, InMemory):
-        with _reading(path):
-            return Cifti(held_values(path), *_axes(path.value.header, path.value.shape))
-    with _reading(path):
+        with _reporting_damage(path):
+            values = values_in_memory(path)
+            rows, columns = _checked_axes(path.value.header, path.value.shape)
+        return Cifti(values, rows, columns)
+
+    with _reporting_damage(path):
         header = _read_header(path)
-        found = [one for one in header.extensions if one.get_code() == 32]
-        shape = tuple(int(size) for size in header["dim"][5:7])
-        if not found or np.prod(shape, dtype=float) > MAX_VALUES:
+        cifti_extensions = [
+            extension
+            for extension in header.extensions
+            if extension.get_code() == _CIFTI_EXTENSION_CODE
+        ]
+        # CIFTI leaves NIfTI's four axes of space and time unused, and takes the next two.
+        shape = (int(header["dim"][5]), int(header["dim"][6]))
+        if not cifti_extensions or _size(shape) > MAX_VALUES:
             raise ValueError(f"no CIFTI-2 header, or over {MAX_VALUES:,} values")
-        if header.get_data_dtype().kind not in "iuf":
+        dtype = header.get_data_dtype()
+        if dtype.kind not in _REAL_KINDS:
             raise ValueError("it holds no real numbers")
-        axes = _axes(found[0].get_content(), shape)
-        values = np.memmap(path, header.get_data_dtype(), "r", header.get_data_offset(), shape, "F")
+        rows, columns = _checked_axes(cifti_extensions[0].get_content(), shape)
+        values = np.memmap(path, dtype, "r", header.get_data_offset(), shape, order="F")
         slope, intercept = header.get_slope_inter()
-    scaled = slope is not None and (slope, intercept) != (1, 0)
-    return Cifti(values * np.float32(slope) + np.float32(intercept) if scaled else values, *axes)
+    if slope is not None and (slope, intercept) != (1, 0):
+        values = values * np.float32(slope) + np.float32(intercept)
+    return Cifti(values, rows, columns)
 
 
-def _axes(header: Any, shape: tuple[int, ...]) -> list[Any]:
-    """Check the sizes that a CIFTI header claims, before anything of those sizes is made."""
-    for one in header.matrix:
-        models = list(one.brain_models)
-        sizes = [own.surface_number_of_vertices or 0 for own in (*models, *one.surfaces)]
-        grid = np.prod(one.volume.volume_dimensions, dtype=float) if one.volume else 0
-        if sum(map(abs, sizes)) + grid > MAX_VOXELS:
-            raise ValueError(f"it claims over {MAX_VOXELS:,} vertices and voxels")
-        for own in models:
-            listed = own.vertex_indices or own.voxel_indices_ijk or ()
-            if own.index_count != len(listed):
-                raise ValueError("its header and its data differ in size")
-    axes = [header.get_axis(index) for index in (0, 1)]
-    if shape != tuple(map(len, axes)):
+def _checked_axes(header: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    """Return the axes of a CIFTI header's rows and columns, if they fit data of this shape."""
+    for index_map in header.matrix:
+        _check_claimed_sizes(index_map)
+    rows, columns = header.get_axis(0), header.get_axis(1)
+    if shape != (len(rows), len(columns)):
         raise ValueError("its header and its data differ in size")
-    for axis in axes:
-        if isinstance(axis, nib.cifti2.BrainModelAxis) and (
-            any((axis.vertex[axis.name == name] >= n).any() for name, n in axis.nvertices.items())
-            or (axis.volume_shape and (axis.voxel >= axis.volume_shape).any())
-        ):
+    for axis in (rows, columns):
+        if isinstance(axis, nib.cifti2.BrainModelAxis) and _points_outside(axis):
             raise ValueError("it names vertices or voxels outside its own space")
-    return axes
+    return rows, columns
+
+
+def _check_claimed_sizes(index_map: Any) -> None:
+    """Check the sizes that a CIFTI header gives an axis, before anything so large is made."""
+    brain_models = list(index_map.brain_models)
+    structures = [*brain_models, *index_map.surfaces]
+    n_vertices = sum(abs(structure.surface_number_of_vertices or 0) for structure in structures)
+    n_voxels = _size(index_map.volume.volume_dimensions) if index_map.volume else 0
+    if n_vertices + n_voxels > MAX_VOXELS:
+        raise ValueError(f"it claims over {MAX_VOXELS:,} vertices and voxels")
+    for model in brain_models:
+        places = model.vertex_indices or model.voxel_indices_ijk or ()
+        if model.index_count != len(places):
+            raise ValueError("its header and its data differ in size")
+
+
+def _points_outside(axis: Any) -> bool:
+    """Whether an axis lists a vertex beyond its surface, or a voxel beyond its volume."""
+    for structure, n_vertices in axis.nvertices.items():
+        if (axis.vertex[axis.name == structure] >= n_vertices).any():
+            return True
+    if not axis.volume_shape:
+        return False
+    return bool((axis.voxel >= axis.volume_shape).any())

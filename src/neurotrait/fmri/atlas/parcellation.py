@@ -18,95 +18,121 @@ class Layer:
     volume: np.ndarray | None = None
     affine: np.ndarray = field(default_factory=lambda: np.eye(4))
     surfaces: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each of CIFTI's structures, such as the left cortex, every vertex's label."""
 
     @property
     def arrays(self) -> list[np.ndarray]:
-        return [*self.surfaces.values(), *([] if self.volume is None else [self.volume])]
+        """The labels of each surface, then those of the volume."""
+        arrays = list(self.surfaces.values())
+        if self.volume is not None:
+            arrays.append(self.volume)
+        return arrays
 
     def labels(self) -> list[int]:
-        found = np.unique(np.concatenate([pd.unique(a.ravel("K")) for a in self.arrays]))
-        return [int(label) for label in found if label]
+        """Return the labels that occur, in rising order and without 0."""
+        labels_by_array = [pd.unique(array.ravel("K")) for array in self.arrays]
+        return [int(label) for label in np.unique(np.concatenate(labels_by_array)) if label != 0]
 
     def relabel(self, mapping: dict[int, int]) -> "Layer":
-        """Labels that `mapping` lacks become 0."""
-        old, new = pd.Index(list(mapping)), np.array([*mapping.values(), 0], np.int32)
+        """Return the layer with new labels. Those that `mapping` lacks become 0.
+
+        A volume or a surface that is left without any label is dropped.
+        """
+        old_labels = pd.Index(list(mapping))
+        # pandas gives an unknown label the position -1, which is this last 0.
+        new_labels = np.array([*mapping.values(), 0], np.int32)
 
         def convert(array: np.ndarray) -> np.ndarray:
-            return new[old.get_indexer(array.ravel())].reshape(array.shape)
+            return new_labels[old_labels.get_indexer(array.ravel())].reshape(array.shape)
 
-        volume = None if self.volume is None else convert(self.volume)
-        surfaces = {name: convert(labels) for name, labels in self.surfaces.items()}
-        return Layer(
-            volume if volume is not None and volume.any() else None,
-            self.affine,
-            {name: labels for name, labels in surfaces.items() if labels.any()},
-        )
+        layer = Layer(affine=self.affine)
+        if self.volume is not None:
+            volume = convert(self.volume)
+            if volume.any():
+                layer.volume = volume
+        for structure, labels in self.surfaces.items():
+            surface = convert(labels)
+            if surface.any():
+                layer.surfaces[structure] = surface
+        return layer
 
 
 class Placement(NamedTuple):
-    rows: np.ndarray
-    """For each voxel or vertex of the scan, its parcel's row in the table plus one, or 0."""
+    """Where the parcels lie in one scan."""
+
+    numbers: np.ndarray
+    """(voxels or vertices,) the number of the parcel that each is in, or 0."""
     share_each: np.ndarray
-    """For each parcel, the share of it that one such voxel or vertex covers."""
+    """(parcels,) the share of each parcel that one of its voxels or vertices covers."""
 
 
 @dataclass
 class Parcellation:
-    """Merged atlases. The layers hold rows of `table` plus one."""
+    """One or more atlases, taken together as one table of parcels.
+
+    The layers hold the parcels' *numbers*: the table's first row is 1, its second 2, and so on.
+    A parcel's *label*, which users see, is in the table's column `parcel`.
+    """
 
     table: pd.DataFrame
     layers: list[Layer]
     overlap: str = "first"
+    """Which atlas gets a place that several label: `first`, `last`, or `drop` for none."""
     credits: list[str] = field(default_factory=list)
 
     def on_grid(self, shape: Sequence[int], affine: np.ndarray) -> Placement:
         """Place the parcels on a scan's voxels, flattened in Fortran order."""
         if any(layer.surfaces for layer in self.layers):
             raise InputError("is a volume, but the atlas is on the surface. Use a NIfTI atlas")
-        rows = self._volume(shape, affine).ravel("F")
-        inside = sum(self._count(_inside(layer, shape, affine)) for layer in self.layers)
-        whole = sum(self._count(array) for layer in self.layers for array in layer.arrays)
-        return Placement(rows, inside / np.maximum(whole, 1) / np.maximum(self._count(rows), 1))
+        numbers = self._merged_volume(shape, affine).ravel("F")
+        sizes_in_view = sum(self._sizes(_in_view(layer, shape, affine)) for layer in self.layers)
+        whole_sizes = sum(self._sizes(array) for layer in self.layers for array in layer.arrays)
+        share_in_view = sizes_in_view / np.maximum(whole_sizes, 1)
+        return Placement(numbers, share_in_view / np.maximum(self._sizes(numbers), 1))
 
     def on_brain(self, axis: Any) -> Placement:
         """Place the parcels on a CIFTI file's columns, by structure and vertex or by position."""
-        rows, sizes = np.zeros(len(axis), np.int32), np.zeros(len(self.table))
-        for name, labels in self.merged_surfaces().items():
-            if axis.nvertices.get(name, len(labels)) != len(labels):
+        numbers = np.zeros(len(axis), np.int32)
+        sizes = np.zeros(len(self.table))
+        for structure, surface in self._merged_surfaces().items():
+            n_vertices = axis.nvertices.get(structure, len(surface))
+            if n_vertices != len(surface):
                 raise InputError(
-                    f"is not in the atlas's space: its surface has {axis.nvertices[name]:,} "
-                    f"vertices, and the atlas's {len(labels):,}"
+                    f"is not in the atlas's space: its surface has {n_vertices:,} "
+                    f"vertices, and the atlas's {len(surface):,}"
                 )
-            own = axis.name == name
-            rows[own] = labels[axis.vertex[own]]
-            sizes += self._count(labels)
+            on_surface = axis.name == structure
+            numbers[on_surface] = surface[axis.vertex[on_surface]]
+            sizes += self._sizes(surface)
         if axis.affine is not None:
-            volume, own = self._volume(axis.volume_shape, axis.affine), axis.vertex < 0
-            rows[own] = volume[tuple(axis.voxel[own].T)]
-            sizes += self._count(volume)
-        return Placement(rows, 1 / np.maximum(sizes, 1))
-
-    def merged_surfaces(self) -> dict[str, np.ndarray]:
-        names = dict.fromkeys(name for layer in self.layers for name in layer.surfaces)
-        return {
-            name: self._merge([one.surfaces[name] for one in self.layers if name in one.surfaces])
-            for name in names
-        }
+            volume = self._merged_volume(axis.volume_shape, axis.affine)
+            in_volume = axis.vertex < 0
+            numbers[in_volume] = volume[tuple(axis.voxel[in_volume].T)]
+            sizes += self._sizes(volume)
+        return Placement(numbers, 1 / np.maximum(sizes, 1))
 
     def merged(self) -> Layer:
         """Return all parcels by their labels, on the grid of the first atlas that has one."""
-        layer = Layer(surfaces=self.merged_surfaces())
-        for one in reversed(self.layers):
-            if one.volume is not None:
-                layer.volume, layer.affine = one.volume, one.affine
-        if layer.volume is not None:
-            layer.volume = self._volume(layer.volume.shape, layer.affine)
-        return layer.relabel(dict(enumerate(self.table["parcel"], 1)))
+        merged = Layer(surfaces=self._merged_surfaces())
+        for layer in self.layers:
+            if layer.volume is not None:
+                merged.volume = self._merged_volume(layer.volume.shape, layer.affine)
+                merged.affine = layer.affine
+                break
+        return merged.relabel(dict(enumerate(self.table["parcel"], start=1)))
 
-    def _count(self, rows: np.ndarray) -> np.ndarray:
-        return np.bincount(rows.ravel("K"), minlength=len(self.table) + 1)[1:]
+    def _sizes(self, numbers: np.ndarray) -> np.ndarray:
+        """Count each parcel's voxels or vertices in an array of parcels' numbers."""
+        return np.bincount(numbers.ravel("K"), minlength=len(self.table) + 1)[1:]
 
-    def _volume(self, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
+    def _merged_surfaces(self) -> dict[str, np.ndarray]:
+        by_structure: dict[str, list[np.ndarray]] = {}
+        for layer in self.layers:
+            for structure, surface in layer.surfaces.items():
+                by_structure.setdefault(structure, []).append(surface)
+        return {structure: self._merge(surfaces) for structure, surfaces in by_structure.items()}
+
+    def _merged_volume(self, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
         volumes = [
             resample(layer.volume, layer.affine, shape, affine)
             for layer in self.layers
@@ -115,20 +141,25 @@ class Parcellation:
         return self._merge(volumes) if volumes else np.zeros(shape, np.int32)
 
     def _merge(self, arrays: list[np.ndarray]) -> np.ndarray:
+        """Paint the atlases' arrays over one another, so that the one that wins comes last."""
         if len({array.shape for array in arrays}) > 1:
             raise InputError("The surface atlases have different numbers of vertices.")
+        painting_order = arrays if self.overlap == "last" else reversed(arrays)
         merged = np.zeros_like(arrays[0])
-        for array in arrays if self.overlap == "last" else reversed(arrays):
+        for array in painting_order:
             merged = np.where(array > 0, array, merged)
-        return (
-            merged * (np.count_nonzero(arrays, axis=0) == 1) if self.overlap == "drop" else merged
-        )
+        if self.overlap == "drop":
+            merged[np.count_nonzero(arrays, axis=0) > 1] = 0
+        return merged
 
 
 def resample(
     volume: np.ndarray, affine: np.ndarray, shape: Sequence[int], target: np.ndarray
 ) -> np.ndarray:
-    """Give each voxel of the target grid its nearest value in `volume`, or 0 outside it."""
+    """Give each voxel of another grid its nearest value in `volume`, or 0 outside it.
+
+    That grid has the given `shape`, and the affine `target`.
+    """
     if volume.shape == tuple(shape) and np.allclose(affine, target, atol=1e-4):
         return volume
     return ndimage.affine_transform(
@@ -136,9 +167,8 @@ def resample(
     )
 
 
-def _inside(layer: Layer, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
-    """Return the layer's labels that lie in a scan's field of view."""
+def _in_view(layer: Layer, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
+    """Return the layer's volume, with 0 outside the field of view of a scan's grid."""
     assert layer.volume is not None
-    return layer.volume * resample(
-        np.ones(shape, np.uint8), affine, layer.volume.shape, layer.affine
-    )
+    seen = resample(np.ones(shape, np.uint8), affine, layer.volume.shape, layer.affine)
+    return np.where(seen, layer.volume, 0)

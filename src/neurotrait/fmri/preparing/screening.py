@@ -12,7 +12,8 @@ from neurotrait.fmri.preparing.sketches import Sketches, collect, copies, lookal
 
 def screen(intake: Intake, layout: Layout, max_dead: float) -> None:
     """Exclude the files that give no connectome, have too many dead parcels, or are copies."""
-    dead = {}
+    dead_by_file = {}
+    row_of = {}
     with collect(layout.parts.path) as sketches:
         for name in list(intake.files):
             try:
@@ -20,31 +21,44 @@ def screen(intake: Intake, layout: Layout, max_dead: float) -> None:
             except InputError as error:
                 intake.exclude(name, str(error))
             else:
-                dead[name] = np.isnan(z).all(0)
+                dead_by_file[name] = np.isnan(z).all(0)
+                row_of[name] = len(sketches)
                 sketches.append(connectome.sketch(z))
-        row_of = {name: row for row, name in enumerate(dead)}
-        _exclude_dead(intake, dead, max_dead)
 
-        names = list(intake.files)
-        found = copies(sketches.subset([row_of[name] for name in names]))
-        intake.exclude_copies([[names[row] for row in rows] for rows in found])
-        _note_lookalikes(intake, sketches.subset([row_of[name] for name in intake.files]))
+        def sketches_of_remaining_files() -> Sketches:
+            return sketches.subset([row_of[name] for name in intake.files])
+
+        _exclude_dead(intake, dead_by_file, max_dead)
+        _exclude_copies(intake, sketches_of_remaining_files())
+        _note_lookalikes(intake, sketches_of_remaining_files())
 
 
-def _exclude_dead(intake: Intake, dead: dict[str, np.ndarray], max_dead: float) -> None:
+def _exclude_dead(intake: Intake, dead_by_file: dict[str, np.ndarray], max_dead: float) -> None:
+    """Exclude the files in which more than the share `max_dead` of parcels is dead."""
     # A parcel that most people lack is outside the field of view, which is no one's fault.
-    expected = np.mean(list(dead.values()), axis=0) <= 0.5
-    for name, lacks in dead.items():
-        count = int(lacks[expected].sum())
-        if lacks.all() or count > max(1 if max_dead else 0, max_dead * expected.sum()):
+    expected = np.mean(list(dead_by_file.values()), axis=0) <= 0.5
+    most_dead = max_dead * expected.sum()
+    if max_dead > 0:
+        most_dead = max(most_dead, 1)  # even in a small atlas, one dead parcel is allowed
+    for name, dead in dead_by_file.items():
+        if dead.all() or dead[expected].sum() > most_dead:
             intake.exclude(
-                name, f"{lacks.sum()} of {len(lacks)} parcels are dead (--max-dead {max_dead:g})"
+                name, f"{dead.sum()} of {len(dead)} parcels are dead (--max-dead {max_dead:g})"
             )
 
 
+def _exclude_copies(intake: Intake, sketches: Sketches) -> None:
+    names = list(intake.files)
+    sets_of_copies = []
+    for rows in copies(sketches):
+        sets_of_copies.append([names[row] for row in rows])
+    intake.exclude_copies(sets_of_copies)
+
+
 def _note_lookalikes(intake: Intake, sketches: Sketches) -> None:
-    people, ids = pd.factorize(np.array(list(intake.files.values()), object))
-    pairs = [f"{ids[people[a]]} ~ {ids[people[b]]}" for a, b in lookalikes(sketches, people)]
+    ids = list(intake.files.values())
+    people, _ = pd.factorize(np.array(ids, object))
+    pairs = [f"{ids[first]} ~ {ids[second]}" for first, second in lookalikes(sketches, people)]
     if pairs:
         note = (
             "Some connectomes are nearly the same. They are kept. If a pair is one person, drop "

@@ -13,38 +13,54 @@ import numpy as np
 
 _IN_MEMORY_BYTES = 100_000_000
 _BLOCK_VALUES = 2**22
+_VALUE_BYTES = np.dtype(np.float64).itemsize
+_DIRECTIONS_SEED = 0
+
+# Copies differ by no more than rounding, as a root mean square over their connections.
+_ROUNDING = 5e-4
+_DIRECTIONS_FOR_COPIES = 12
+
+# Lookalikes correlate above `_ALIKE`. Along 256 random directions, a correlation of 0.8 has a
+# standard error of 0.023, so only pairs above `_WORTH_CHECKING` there are compared in full.
 _ALIKE = 0.8
-# Along 256 random directions, a correlation of 0.8 has a standard error of 0.023.
-_DIRECTIONS = 256
+_DIRECTIONS_FOR_LOOKALIKES = 256
 _WORTH_CHECKING = 0.65
+_FEWEST_ROWS = 10
+_FEWEST_CONNECTIONS = 100
 
 
 class Sketches:
     """Rows of equal length in a file. They are indexed as an array's rows are."""
 
-    def __init__(self, file: IO[bytes], rows: list[int], width: int) -> None:
-        self._file, self._rows, self._width = file, rows, width
+    def __init__(self, file: IO[bytes], rows_in_file: list[int], width: int) -> None:
+        self._file = file
+        self._rows_in_file = rows_in_file
+        self._width = width
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self._rows), self._width
+        """The numbers of rows and of connections."""
+        return len(self), self._width
 
     def append(self, sketch: np.ndarray) -> None:
+        """Add a row at the end."""
         self._width = len(sketch)
-        self._file.seek(8 * self._width * len(self._rows))
+        row = len(self)
+        self._file.seek(_VALUE_BYTES * self._width * row)
         self._file.write(np.asarray(sketch, np.float64).tobytes())
-        self._rows.append(len(self._rows))
+        self._rows_in_file.append(row)
 
     def subset(self, rows: list[int]) -> "Sketches":
         """Return some of the rows, for reading only."""
-        return Sketches(self._file, [self._rows[row] for row in rows], self._width)
+        return Sketches(self._file, [self._rows_in_file[row] for row in rows], self._width)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._rows_in_file)
 
     def __getitem__(self, row: int) -> np.ndarray:
-        self._file.seek(8 * self._width * self._rows[row])
-        return np.frombuffer(self._file.read(8 * self._width), np.float64)
+        row_bytes = _VALUE_BYTES * self._width
+        self._file.seek(row_bytes * self._rows_in_file[row])
+        return np.frombuffer(self._file.read(row_bytes), np.float64)
 
 
 Rows = Sketches | np.ndarray
@@ -59,80 +75,97 @@ def collect(folder: Path) -> Iterator[Sketches]:
 
 def blocks(sketches: Rows) -> Iterator[np.ndarray]:
     """Yield all the rows in order, a few megabytes at a time."""
-    count, width = sketches.shape
+    n_rows, width = sketches.shape
     step = max(1, _BLOCK_VALUES // width)
-    for start in range(0, count, step):
-        yield np.array([sketches[row] for row in range(start, min(start + step, count))])
+    for start in range(0, n_rows, step):
+        stop = min(start + step, n_rows)
+        yield np.array([sketches[row] for row in range(start, stop)])
 
 
 def copies(sketches: Rows) -> list[list[int]]:
     """Return the sets of rows that are equal up to rounding in half precision or three decimals."""
     from scipy.spatial import KDTree
 
-    radius = 5e-4 * np.sqrt(sketches.shape[1])
+    width = sketches.shape[1]
+    radius = _ROUNDING * np.sqrt(width)
     # Projecting never lengthens a distance, so copies are among the neighbours of a projection.
-    directions = _directions(sketches.shape[1], 12)
+    directions = _random_directions(width, _DIRECTIONS_FOR_COPIES)
     points = np.vstack([block @ directions for block in blocks(sketches)])
     tree = KDTree(points)
-    to_nearest = tree.query(points, k=2, distance_upper_bound=radius)[0][:, 1]
-    unassigned = np.isfinite(to_nearest)
-    found = []
-    for first in np.flatnonzero(unassigned).tolist():
-        if not unassigned[first]:
-            continue
+    distances, _ = tree.query(points, k=2, distance_upper_bound=radius)
+    # A point's nearest is itself. The rows with a second one in reach may belong to a set.
+    unassigned = np.isfinite(distances[:, 1])
+
+    def take_set_of(first: int) -> list[int]:
         unassigned[first] = False
         members = [first]
         for member in members:  # grows, as a copy of a copy belongs to the set too
             if not unassigned.any():
                 break
-            near = np.array(tree.query_ball_point(points[member], radius))
+            neighbours = np.array(tree.query_ball_point(points[member], radius))
             sketch = sketches[member]
-            for other in near[unassigned[near]].tolist():
+            for other in neighbours[unassigned[neighbours]].tolist():
                 if np.linalg.norm(sketches[other] - sketch) < radius:
                     unassigned[other] = False
                     members.append(other)
-        if len(members) > 1:
-            found.append(sorted(members))
-    return found
+        return sorted(members)
+
+    sets = []
+    for row in np.flatnonzero(unassigned).tolist():
+        if unassigned[row]:
+            members = take_set_of(row)
+            if len(members) > 1:
+                sets.append(members)
+    return sets
 
 
 def lookalikes(sketches: Rows, people: np.ndarray) -> list[tuple[int, int]]:
-    """Pair rows of different `people` that depart from the cohort's mean in nearly the same way.
+    """Pair rows that depart from the cohort's mean in nearly the same way.
 
-    A row is paired with the likest of the rows before it, so there are fewer pairs than rows.
+    `people` (rows,) numbers each row's person, and only different people are paired. A row is
+    paired with the likest of the rows before it, so there are fewer pairs than rows.
     """
-    count, width = sketches.shape
-    if count < 10 or width < 100:
+    n_rows, width = sketches.shape
+    if n_rows < _FEWEST_ROWS or width < _FEWEST_CONNECTIONS:
         return []
-    mean = sum(block.sum(0) for block in blocks(sketches)) / count
+    mean = sum(block.sum(0) for block in blocks(sketches)) / n_rows
 
     def departures(rows: np.ndarray) -> np.ndarray:
         rows = rows - mean
-        return _unit(rows - rows.mean(1, keepdims=True))
+        return _unit_rows(rows - rows.mean(1, keepdims=True))
 
-    directions = _directions(width, _DIRECTIONS)
-    points = np.vstack(
-        [_unit(departures(block) @ directions).astype(np.float32) for block in blocks(sketches)]
-    )
+    directions = _random_directions(width, _DIRECTIONS_FOR_LOOKALIKES)
+
+    def projected(rows: np.ndarray) -> np.ndarray:
+        return _unit_rows(departures(rows) @ directions).astype(np.float32)
+
+    points = np.vstack([projected(block) for block in blocks(sketches)])
     pairs = []
-    step = max(1, _BLOCK_VALUES // count)
-    for start in range(0, count, step):
-        likeness = points[start : start + step] @ points[: start + step].T
-        for row, to_others in enumerate(likeness, start):
-            near = np.flatnonzero(to_others[:row] > _WORTH_CHECKING)
-            near = near[people[near] != people[row]]
-            if len(near):
-                likest = int(near[to_others[near].argmax()])
-                first, second = departures(np.array([sketches[likest], sketches[row]]))
-                if first @ second > _ALIKE:
-                    pairs.append((likest, row))
+    for earlier, later in _likest_earlier_rows(points, people):
+        first, second = departures(np.array([sketches[earlier], sketches[later]]))
+        if first @ second > _ALIKE:
+            pairs.append((earlier, later))
     return sorted(pairs)
 
 
-def _directions(width: int, most: int) -> np.ndarray:
-    """Return random orthonormal columns, the same in every run."""
-    return np.linalg.qr(np.random.default_rng(0).standard_normal((width, min(width, most))))[0]
+def _likest_earlier_rows(points: np.ndarray, people: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Yield (earlier, row) for each row to which another person's earlier one comes close."""
+    step = max(1, _BLOCK_VALUES // len(points))
+    for start in range(0, len(points), step):
+        stop = start + step
+        correlations = points[start:stop] @ points[:stop].T
+        for row, with_others in enumerate(correlations, start):
+            close = np.flatnonzero(with_others[:row] > _WORTH_CHECKING)
+            close = close[people[close] != people[row]]
+            if len(close):
+                yield int(close[with_others[close].argmax()]), row
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def _random_directions(width: int, most: int) -> np.ndarray:
+    """Return (width, at most `most`) random orthonormal columns, the same every time."""
+    rng = np.random.default_rng(_DIRECTIONS_SEED)
+    return np.linalg.qr(rng.standard_normal((width, min(width, most)))).Q
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)

@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -11,47 +12,70 @@ from neurotrait.fmri.atlas.parcellation import resample
 
 # FreeSurfer's labels: the lateral ventricles, and cerebral white matter in all its spellings.
 _SEGMENTS = {"csf": [4, 43], "white_matter": [2, 41, *range(251, 256), *range(3000, 5003)]}
+_LIKELY = 0.9
+_UNLIKELY = 0.1
+
+
+class Templates(NamedTuple):
+    """The MNI template's probability maps of grey and white matter, at 2 mm."""
+
+    grey: np.ndarray
+    white: np.ndarray
+    affine: np.ndarray
 
 
 def tissue_mask(
-    name: str, path: Path | None, shape: tuple[int, ...], affine: np.ndarray
+    tissue: str, path: Path | None, shape: tuple[int, ...], affine: np.ndarray
 ) -> np.ndarray:
-    """Return the tissue's core on a scan's grid: from `path`, or else from the MNI template."""
+    """Return the core of `white_matter` or `csf` on a scan's grid.
+
+    It comes from `path`, or else from the MNI template.
+    """
     if path is None:
-        masks, own_affine = _template_masks()
-        mask = masks[name]
+        mask, mask_affine = _template_masks()[tissue], templates().affine
     else:
-        values, own_affine = images.read_volume(path)
-        if path.name.startswith("wmparc"):
-            mask = ndimage.binary_erosion(np.isin(values, _SEGMENTS[name]))
-        else:
-            mask = values > 0.9 * values.max()
-            if "prob" in path.name:  # a map of the whole tissue touches grey matter everywhere
-                core = ndimage.binary_erosion(mask)
-                mask = core if core.any() else mask
-    return resample(mask.astype(np.uint8), own_affine, shape, affine) > 0
+        values, mask_affine = images.read_volume(path)
+        mask = _core_of(tissue, values, path.name)
+    return resample(mask.astype(np.uint8), mask_affine, shape, affine) > 0
+
+
+def _core_of(tissue: str, values: np.ndarray, file_name: str) -> np.ndarray:
+    """Find a tissue in a segmentation, a probability map or a mask. The name tells which it is."""
+    if file_name.startswith("wmparc"):
+        return ndimage.binary_erosion(np.isin(values, _SEGMENTS[tissue]))
+    mask = values > _LIKELY * values.max()
+    if "prob" in file_name:  # a map of the whole tissue touches grey matter everywhere
+        core = ndimage.binary_erosion(mask)
+        if core.any():
+            return core
+    return mask
 
 
 @cache
-def templates() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the grey- and white-matter maps that nilearn ships, at 2 mm, and their affine."""
+def templates() -> Templates:
+    """Return every second voxel of the 1 mm maps that nilearn ships."""
     from nilearn import datasets
 
-    grey, white = datasets.load_mni152_gm_template(), datasets.load_mni152_wm_template()
-    maps = (np.asarray(image.dataobj)[::2, ::2, ::2].copy() for image in (grey, white))
-    return next(maps), next(maps), grey.affine @ np.diag([2, 2, 2, 1])
+    grey = datasets.load_mni152_gm_template()
+    white = datasets.load_mni152_wm_template()
+    return Templates(
+        np.asarray(grey.dataobj)[::2, ::2, ::2].copy(),
+        np.asarray(white.dataobj)[::2, ::2, ::2].copy(),
+        grey.affine @ np.diag([2, 2, 2, 1]),
+    )
 
 
 @cache
-def _template_masks() -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _template_masks() -> dict[str, np.ndarray]:
     grey, white, affine = templates()
-    x, y, z = (
-        np.tensordot(affine[:3, :3], np.indices(grey.shape), 1) + affine[:3, 3, None, None, None]
-    )
-    # Fluid inside this box is the lateral ventricles; the midline fissure is left out.
+    # The template's axes are those of MNI space, so each coordinate depends on one index alone.
+    i, j, k = np.indices(grey.shape)
+    x = affine[0, 0] * i + affine[0, 3]
+    y = affine[1, 1] * j + affine[1, 3]
+    z = affine[2, 2] * k + affine[2, 3]
+    # Fluid inside this box, in mm, is the lateral ventricles; the midline fissure is left out.
     central = (np.abs(x) > 3) & (np.abs(x) < 32) & (y > -48) & (y < 30) & (z > 8) & (z < 30)
-    masks = {
-        "white_matter": ndimage.binary_erosion(white > 0.9, iterations=2),
-        "csf": central & (grey + white < 0.1),
+    return {
+        "white_matter": ndimage.binary_erosion(white > _LIKELY, iterations=2),
+        "csf": central & (grey + white < _UNLIKELY),
     }
-    return masks, affine

@@ -34,6 +34,7 @@ _YOUNG_ADULT_ID = re.compile(r"(?:sub-)?[1-9]\d{5}")
 
 
 def is_cleaned_image(path: PurePosixPath) -> bool:
+    """Whether a file is named as a volume or CIFTI file that FIX has cleaned."""
     return _IMAGE.fullmatch(path.name) is not None
 
 
@@ -42,46 +43,52 @@ def entities(path: PurePosixPath) -> Entities | None:
     image = _IMAGE.fullmatch(path.name)
     assert image is not None
     if single := _SINGLE_RUN.fullmatch(image["run"]):
-        found = {"task": single["task"].lower(), "dir": single["direction"], "runs": "single"}
+        described = {"task": single["task"].lower(), "dir": single["direction"], "runs": "single"}
         if single["number"]:
-            found["run"] = single["number"]
+            described["run"] = single["number"]
     elif _JOINED_REST.fullmatch(image["run"]):
-        found = {"task": "rest", "runs": "joined"}
+        described = {"task": "rest", "runs": "joined"}
     else:
         return None
-    found |= {"acq": "7T" if "_7T" in image["run"] else "3T", "proc": image["cleaning"]}
+    described["acq"] = "7T" if _is_7t(image["run"]) else "3T"
+    described["proc"] = image["cleaning"]
     if image["surface"]:
-        found["space"] = GRAYORDINATES
-        found["desc"] = "MSMAll" if "MSMAll" in image["surface"] else "MSMSulc"
+        described["space"] = GRAYORDINATES
+        described["desc"] = "MSMAll" if "MSMAll" in image["surface"] else "MSMSulc"
     else:
-        found["space"] = FSL
+        described["space"] = FSL
     if visit := _VISIT.search(str(path.parent)):
-        found["ses"] = visit[1]
-    return found
+        described["ses"] = visit[1]
+    return described
+
+
+def _is_7t(name: str) -> bool:
+    return "_7T" in name
 
 
 def without_duplicates(files: Mapping[str, Entities], wanted: Entities) -> dict[str, Entities]:
     """Keep each scan once: registered by MSMAll if there is that, and as single runs if it can."""
-    kept = dict(files)
-    if "desc" not in wanted and "MSMAll" in bids.values_of(kept, "desc"):
-        kept = {name: found for name, found in kept.items() if found.get("desc") == "MSMAll"}
-
-    def session(name: str) -> tuple[PurePosixPath, str, str]:
-        folder = PurePosixPath(name).parent
-        if "fMRI_" in folder.name:
-            folder = folder.parent
-        return folder, kept[name]["task"], kept[name]["acq"]
-
-    with_single_runs = {session(name) for name in kept if not is_joined(kept[name])}
+    if "desc" not in wanted and "MSMAll" in bids.values_of(files, "desc"):
+        files = {name: run for name, run in files.items() if run.get("desc") == "MSMAll"}
+    with_single_runs = {_session(name, run) for name, run in files.items() if not is_joined(run)}
     return {
-        name: found
-        for name, found in kept.items()
-        if not (is_joined(found) and session(name) in with_single_runs)
+        name: run
+        for name, run in files.items()
+        if not is_joined(run) or _session(name, run) not in with_single_runs
     }
 
 
-def is_joined(found: Entities) -> bool:
-    return found["runs"] == "joined"
+def _session(name: str, run: Entities) -> tuple[PurePosixPath, str, str]:
+    """Return what a joined scan shares with its single runs: folder, task and field strength."""
+    folder = PurePosixPath(name).parent
+    if "fMRI_" in folder.name:  # each run has a folder, so go up to the one that holds them all
+        folder = folder.parent
+    return folder, run["task"], run["acq"]
+
+
+def is_joined(run: Entities) -> bool:
+    """Whether an image with these entities is several runs end to end."""
+    return run["runs"] == "joined"
 
 
 def is_young_adult(ids: Iterable[str]) -> bool:
@@ -91,15 +98,17 @@ def is_young_adult(ids: Iterable[str]) -> bool:
 
 def motion_files(image: Path, file_name: str) -> list[Path]:
     """Return the files of that name for a run, or for each of the runs that an image joins."""
-    files = []
     if _JOINED_REST.fullmatch(image.parent.name):
-        files = [
+        of_single_runs = [
             file
             for file in sorted(image.parent.parent.glob(f"rfMRI_REST*/{file_name}"))
             if _SINGLE_RUN.fullmatch(file.parent.name)
-            and ("_7T" in file.parent.name) == ("_7T" in image.name)
+            and _is_7t(file.parent.name) == _is_7t(image.name)
         ]
-    return list(filter(Path.exists, files or [image.with_name(file_name)]))
+        if of_single_runs:
+            return [file for file in of_single_runs if file.exists()]  # a link may lead nowhere
+    beside_image = image.with_name(file_name)
+    return [beside_image] if beside_image.exists() else []
 
 
 def commonest_motion_file(images: Iterable[Path]) -> str:
@@ -107,15 +116,15 @@ def commonest_motion_file(images: Iterable[Path]) -> str:
     counts = {PARAMETERS: 0, RELATIVE_RMS: 0}
     for image in images:
         for file_name in counts:
-            counts[file_name] += bool(motion_files(image, file_name))
+            if motion_files(image, file_name):
+                counts[file_name] += 1
     return RELATIVE_RMS if counts[RELATIVE_RMS] > counts[PARAMETERS] else PARAMETERS
 
 
 def segmentation(image: Path) -> Path | None:
     """Return FreeSurfer's labels for the person, at the resolution of 3T or of 7T scans."""
     folder = image.parent.parent.parent / "ROIs"
-    candidates = (folder / "wmparc.2.nii.gz", folder / "wmparc.1.60.nii.gz")
-    return next(filter(Path.exists, candidates), None)
+    return _first_existing(folder / "wmparc.2.nii.gz", folder / "wmparc.1.60.nii.gz")
 
 
 def cleaned_volume(dense: Path) -> Path | None:
@@ -123,5 +132,8 @@ def cleaned_volume(dense: Path) -> Path | None:
     image = _IMAGE.fullmatch(dense.name)
     assert image is not None
     stem = f"{image['run']}_{image['cleaning']}"
-    candidates = (dense.with_name(f"{stem}.nii.gz"), dense.with_name(f"{stem}.nii"))
-    return next(filter(Path.exists, candidates), None)
+    return _first_existing(dense.with_name(f"{stem}.nii.gz"), dense.with_name(f"{stem}.nii"))
+
+
+def _first_existing(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.exists()), None)

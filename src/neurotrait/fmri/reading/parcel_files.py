@@ -1,9 +1,10 @@
 """Parcel series and matrices under BIDS names, as from XCP-D, HALFpipe and giga_connectome."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from posixpath import dirname
+from typing import NamedTuple
 
 from neurotrait.cohorts import bids
 from neurotrait.cohorts.bids import Entities
@@ -11,7 +12,7 @@ from neurotrait.cohorts.bids import Entities
 # In the order of preference. Old releases of XCP-D say conmat for relmat.
 _FORMS = ("_timeseries.tsv", ".ptseries.nii", "_relmat.tsv", "_conmat.tsv", ".pconn.nii")
 # XCP-D's words for the forms of one result. Its matrices are the correlations of its series.
-_XCPD_FORM = {
+_XCPD_FORM_ENTITIES = {
     ("stat", "mean"),
     ("stat", "pearsoncorrelation"),
     ("measure", "pearsoncorrelation"),
@@ -19,15 +20,20 @@ _XCPD_FORM = {
 }
 # giga_connectome's matrices come from its series too, but need not equal their plain correlations.
 # So a run is read in one form only, but the key stays, lest people's forms differ unasked.
-_OTHER_FORM = ("meas", "PearsonCorrelation")
+_GIGA_MATRIX_ENTITY = ("meas", "PearsonCorrelation")
 # XCP-D's further matrices, from a set number of a run's volumes.
 _SUBSAMPLE = re.compile(r"\d+volumes")
 
-_Identity = tuple[str, frozenset[tuple[str, str]]]
-"""A file's folder and entities."""
+
+class _RunIdentity(NamedTuple):
+    """What all the forms of one run have in common."""
+
+    folder: str
+    entities: frozenset[tuple[str, str]]
 
 
 def is_parcel_file(path: PurePosixPath) -> bool:
+    """Whether a file is named as one person's series or matrix for some atlas."""
     return path.name.endswith(_FORMS) and {"sub", "atlas"} <= set(bids.entities(path))
 
 
@@ -36,30 +42,56 @@ def one_file_per_run(files: Mapping[str, Entities], wanted: Entities) -> dict[st
 
     Files that differ in more than their form all stay, for `bids.check_repeats` to ask about.
     """
-    kept = {
-        name: {key: value for key, value in found.items() if (key, value) not in _XCPD_FORM}
-        for name, found in files.items()
-    }
-    whole = {
-        name: found
-        for name, found in kept.items()
-        if not _SUBSAMPLE.fullmatch(found.get("desc", ""))
-    }
-    if whole and "desc" not in wanted:
-        kept = whole
+    files = {name: _without_xcpd_form(entities) for name, entities in files.items()}
+    if "desc" not in wanted:
+        files = _without_subsamples(files)
 
-    def identity(name: str, *without: str) -> _Identity:
-        pairs = (pair for pair in kept[name].items() if pair[0] not in without)
-        return dirname(name), frozenset(pairs) - {_OTHER_FORM}
+    best_ranks: dict[_RunIdentity, int] = {}
+    for name, entities in files.items():
+        run = _identity(name, entities)
+        rank = _rank_of_form(name)
+        best_ranks[run] = min(rank, best_ranks.get(run, rank))
 
-    joined = {identity(name, "run") for name in kept if "run" in kept[name]}
-    joined |= {identity(name, "run", "dir") for name in kept if "dir" in kept[name]}
-    ranks = {name: [name.endswith(form) for form in _FORMS].index(True) for name in kept}
-    best: dict[_Identity, int] = {}
-    for name, rank in ranks.items():
-        best[identity(name)] = min(rank, best.get(identity(name), rank))
+    joined_runs = _identities_if_joined(files)
+    kept = {}
+    for name, entities in files.items():
+        run = _identity(name, entities)
+        if _rank_of_form(name) == best_ranks[run] and run not in joined_runs:
+            kept[name] = entities
+    return kept
+
+
+def _without_xcpd_form(entities: Entities) -> Entities:
     return {
-        name: found
-        for name, found in kept.items()
-        if ranks[name] == best[identity(name)] and identity(name) not in joined
+        key: value for key, value in entities.items() if (key, value) not in _XCPD_FORM_ENTITIES
     }
+
+
+def _without_subsamples(files: Mapping[str, Entities]) -> Mapping[str, Entities]:
+    """Drop the matrices that come from part of a run, unless there is nothing else."""
+    whole_runs = {
+        name: entities
+        for name, entities in files.items()
+        if not _SUBSAMPLE.fullmatch(entities.get("desc", ""))
+    }
+    return whole_runs or files
+
+
+def _rank_of_form(name: str) -> int:
+    return next(rank for rank, form in enumerate(_FORMS) if name.endswith(form))
+
+
+def _identity(name: str, entities: Entities, ignoring: Sequence[str] = ()) -> _RunIdentity:
+    pairs = frozenset((key, value) for key, value in entities.items() if key not in ignoring)
+    return _RunIdentity(dirname(name), pairs - {_GIGA_MATRIX_ENTITY})
+
+
+def _identities_if_joined(files: Mapping[str, Entities]) -> set[_RunIdentity]:
+    """Return the identities of the files that would join these runs: they lack `run` or `dir`."""
+    identities = set()
+    for name, entities in files.items():
+        if "run" in entities:
+            identities.add(_identity(name, entities, ignoring=["run"]))
+        if "dir" in entities:
+            identities.add(_identity(name, entities, ignoring=["run", "dir"]))
+    return identities

@@ -21,25 +21,32 @@ def pipelines_of(
     """
 
     @cache
-    def described(folder: PurePosixPath) -> str | None:
-        if name := _generated_by(root / folder):
-            return name
-        return None if folder == folder.parent else described(folder.parent)
+    def described_pipeline(folder: PurePosixPath) -> str | None:
+        if pipeline := _generated_by(root / folder):
+            return pipeline
+        is_root = folder == folder.parent
+        return None if is_root else described_pipeline(folder.parent)
 
-    def pipeline(folder: PurePosixPath) -> str | None:
-        if name := described(folder):
-            return name
+    def pipeline_of(folder: PurePosixPath) -> str | None:
+        if pipeline := described_pipeline(folder):
+            return pipeline
         return "XCP-D" if any(name.endswith(_ONLY_XCPD) for name in folders[folder]) else None
 
-    return set(map(pipeline, {PurePosixPath(name).parent for name in files}))
+    folders_of_files = {PurePosixPath(name).parent for name in files}
+    return {pipeline_of(folder) for folder in folders_of_files}
 
 
 def _generated_by(folder: Path) -> str | None:
-    facts = bids.description(folder)
+    """Return the pipeline that a folder's dataset description names, if it has one."""
+    description = bids.description(folder)
     try:
         # BIDS lists a dataset's own pipeline first. Before version 1.4 it named only that one.
-        entry = facts["GeneratedBy"][0] if "GeneratedBy" in facts else facts["PipelineDescription"]
+        if "GeneratedBy" in description:
+            entry = description["GeneratedBy"][0]
+        else:
+            entry = description["PipelineDescription"]
         name = entry["Name"].strip()
     except (LookupError, TypeError, AttributeError):
         return None
-    return _SPELLINGS.get(re.sub(r"[\W_]", "", name.casefold()), shorten(name, 40))
+    bare_name = re.sub(r"[\W_]", "", name.casefold())
+    return _SPELLINGS.get(bare_name, shorten(name, 40))

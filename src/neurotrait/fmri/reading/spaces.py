@@ -23,17 +23,29 @@ _ADULT = re.compile(
     re.IGNORECASE,
 )
 _YOUNG = re.compile(r"infant|pa?ediatric|neonat|fetal|dhcp|nihpd", re.IGNORECASE)
+_YOUNG_TEMPLATE_IN_NAME = re.compile("MNIInfant|UNCInfant|MNIPediatricAsym")
+# Where the first voxel of the ICBM template's grid lies, in mm. At 2 mm it is half a mm off.
+_ICBM_ORIGIN = (-96, -132, -78)
+_ORIGIN_TOLERANCE = 0.6
+_GRIDS_EXAMINED = 9
 
 
 def is_adult(space: str) -> bool:
     """Whether the named atlases, and the masks of the MNI template, fit scans in this space."""
-    return bool(_ADULT.fullmatch(space)) and not _YOUNG.search(space)
+    return bool(_ADULT.fullmatch(space)) and not _is_young(space)
+
+
+def _is_young(space: str) -> bool:
+    return _YOUNG.search(space) is not None
 
 
 def one_space(
     files: Mapping[str, Entities], *, needed: bool, surface: bool, notes: Notes
 ) -> dict[str, Entities]:
-    """Keep the files of the one standard space. `needed` refuses files that are in none."""
+    """Keep the files of the one standard space that suits the atlas.
+
+    `needed` refuses files that are in none. `surface` says that the atlas needs CIFTI.
+    """
     spaces = bids.values_of(files, "space")
     standard = [space for space in spaces if _STANDARD.fullmatch(space)]
     if not standard:
@@ -44,12 +56,18 @@ def one_space(
                 "they are in another template, name it with --space, and give an --atlas for it."
             )
         return dict(files)
-    fitting = [space for space in standard if (space == GRAYORDINATES) == surface] or standard
+    if surface:
+        fitting = [space for space in standard if space == GRAYORDINATES]
+    else:
+        fitting = [space for space in standard if space != GRAYORDINATES]
+    if not fitting:
+        fitting = standard
     if len(fitting) > 1:
         raise InputError(f"There are several spaces: {listing(standard)}. Choose with --space.")
+    chosen = fitting[0]
     if len(standard) > 1:
-        notes.add(f"Of the spaces {listing(standard)}, {fitting[0]} was read (see --space).")
-    return {name: found for name, found in files.items() if found.get("space") == fitting[0]}
+        notes.add(f"Of the spaces {listing(standard)}, {chosen} was read (see --space).")
+    return {name: entities for name, entities in files.items() if entities.get("space") == chosen}
 
 
 def space_of_parcels(
@@ -58,38 +76,49 @@ def space_of_parcels(
     """Return the space in which to draw the parcels of series or matrices."""
     if all(map(images.is_cifti, paths)):
         return GRAYORDINATES
-    named = [space for space in _named(files, wanted) if is_adult(space)]
-    return _usual_spelling(named[0]) if named else FSL
+    adult_spaces = [space for space in _named_spaces(files, wanted) if is_adult(space)]
+    return _usual_spelling(adult_spaces[0]) if adult_spaces else FSL
 
 
 def space_of_scans(
     files: Mapping[str, Entities], paths: Sequence[Source], wanted: Entities, atlases: Sequence[str]
 ) -> str:
     """Return the scans' template: by their names, --space, the atlas's name, or their grid."""
-    named = _named(files, wanted)
+    named = _named_spaces(files, wanted)
     if all(map(images.is_cifti, paths)):
-        return next(filter(_YOUNG.search, named), GRAYORDINATES)
-    others = [space for space in named if not is_adult(space)]
-    cohorts = bids.values_of(files, "cohort")
-    if others and len(cohorts) > 1 and "cohort" not in wanted:
-        raise InputError(
-            f"The scans are in the templates of several ages: {others[0]}, cohort "
-            f"{listing(cohorts)}. Choose with --select cohort={cohorts[0]}, or, if your atlas fits "
-            "them all, give --select cohort=all."
-        )
+        young_spaces = [space for space in named if _is_young(space)]
+        return young_spaces[0] if young_spaces else GRAYORDINATES
+
+    other_templates = [space for space in named if not is_adult(space)]
+    if other_templates:
+        _check_one_age_group(files, wanted, other_templates[0])
+        return other_templates[0]
     if named:
-        return _usual_spelling((others or named)[0])
-    for drawn_in in map(_space_in_name, atlases):
-        if drawn_in and _YOUNG.search(drawn_in):
+        return _usual_spelling(named[0])
+    for atlas in atlases:
+        drawn_in = _space_in_name(atlas)
+        if drawn_in and _is_young(drawn_in):
             return drawn_in
-    for path in paths[:9]:
-        try:
-            image = images.open_nifti(path)
-        except InputError:
-            continue
-        if np.allclose(image.affine[:3, 3], [-96, -132, -78], atol=0.6):
-            return ICBM
-    return FSL
+    return ICBM if any(map(_is_on_icbm_grid, paths[:_GRIDS_EXAMINED])) else FSL
+
+
+def _check_one_age_group(files: Mapping[str, Entities], wanted: Entities, space: str) -> None:
+    """Refuse a mixture of a template's age groups, which BIDS calls its `cohort`s."""
+    age_groups = bids.values_of(files, "cohort")
+    if len(age_groups) > 1 and "cohort" not in wanted:
+        raise InputError(
+            f"The scans are in the templates of several ages: {space}, cohort "
+            f"{listing(age_groups)}. Choose with --select cohort={age_groups[0]}, or, if your "
+            "atlas fits them all, give --select cohort=all."
+        )
+
+
+def _is_on_icbm_grid(path: Source) -> bool:
+    try:
+        image = images.open_nifti(path)
+    except InputError:
+        return False
+    return np.allclose(image.affine[:3, 3], _ICBM_ORIGIN, atol=_ORIGIN_TOLERANCE)
 
 
 def check_atlases(atlases: Sequence[str], space: str) -> None:
@@ -101,7 +130,7 @@ def check_atlases(atlases: Sequence[str], space: str) -> None:
         drawn_in = _space_in_name(atlas)
         if drawn_in is None:
             continue
-        wrong = _YOUNG.search(drawn_in) if is_adult(space) else is_adult(drawn_in)
+        wrong = _is_young(drawn_in) if is_adult(space) else is_adult(drawn_in)
         if wrong:
             raise InputError(
                 f"The scans are in {space}, but the atlas {Path(atlas).name} is drawn in "
@@ -111,24 +140,33 @@ def check_atlases(atlases: Sequence[str], space: str) -> None:
             )
 
 
-def _named(files: Mapping[str, Entities], wanted: Entities) -> list[str]:
-    stated = [] if wanted.get("space", bids.ALL) == bids.ALL else [wanted["space"]]
-    return bids.values_of(files, "space") or stated
+def _named_spaces(files: Mapping[str, Entities], wanted: Entities) -> list[str]:
+    """Return the spaces in the files' names, or else the one that --space gives."""
+    if in_names := bids.values_of(files, "space"):
+        return in_names
+    stated = wanted.get("space", bids.ALL)
+    return [] if stated == bids.ALL else [stated]
 
 
 def _usual_spelling(space: str) -> str:
-    return next((known for known in (FSL, ICBM) if bids.same(known, space)), space)
+    for known in (FSL, ICBM):
+        if bids.same(known, space):
+            return known
+    return space
 
 
 def _space_in_name(atlas: str) -> str | None:
     """Return the template that an `--atlas` is drawn in, if its name shows that."""
-    if atlas.partition(":")[0].casefold() in ATLASES:
+    without_ranges = atlas.partition(":")[0]
+    if without_ranges.casefold() in ATLASES:
         return FSL
     name = Path(atlas).name
-    found = bids.entities(Path(name))
+    entities = bids.entities(Path(name))
     # A file that was warped to another template often keeps its first one's name as well.
-    if "space" in found:
-        return found["space"]
-    if young := re.search("MNIInfant|UNCInfant|MNIPediatricAsym", name):
+    if "space" in entities:
+        return entities["space"]
+    if young := _YOUNG_TEMPLATE_IN_NAME.search(name):
         return young[0]
-    return found.get("tpl") or ("MNI152" if "MNI152" in name else None)
+    if "tpl" in entities:
+        return entities["tpl"]
+    return "MNI152" if "MNI152" in name else None
