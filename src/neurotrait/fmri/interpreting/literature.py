@@ -1,8 +1,8 @@
 """Databases of published activations: Neurosynth, or a folder of Sleuth exports from BrainMap."""
 
 import re
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,11 @@ from neurotrait.storage.download import fetch, github
 from neurotrait.tables.delimited import NUMBER, read_text
 
 _LEAST_WEIGHT = 0.001
+"""A Neurosynth study has each topic on which its abstract has this much weight."""
+_SAME_PLACE_MM = 4
+"""One experiment may be in one file as MNI and in another as Talairach, so its foci can differ."""
+_REFERENCE = re.compile(r"//\s*Reference\s*=\s*(?P<space>\w+)", re.IGNORECASE)
+_FOCUS = re.compile(rf"{NUMBER}\s+{NUMBER}\s+{NUMBER}")
 # Lancaster's transform from MNI to Talairach, for templates other than SPM's and FSL's.
 _MNI_TO_TALAIRACH = np.array(
     [
@@ -75,16 +80,30 @@ TOPICS = {
 
 
 class Literature(NamedTuple):
+    """Published experiments: where each found activation, and which domains it is about."""
+
     source: str
+    """A description, for the report."""
     foci: np.ndarray
-    """MNI coordinates."""
+    """MNI coordinates, (foci, 3)."""
     experiments: np.ndarray
     """Each focus's row in `domains`."""
     domains: pd.DataFrame
     """Experiments by domains, boolean."""
 
 
+@dataclass
+class _Experiment:
+    """One experiment of a Sleuth export."""
+
+    title: str
+    foci: np.ndarray
+    """MNI coordinates, (foci, 3)."""
+    domains: set[str] = field(default_factory=set)
+
+
 def load_literature(source: str) -> Literature:
+    """Read `neurosynth`, which is downloaded if need be, or a folder of Sleuth exports."""
     if source.casefold() == "neurosynth":
         return _read_neurosynth()
     if not Path(source).is_dir():
@@ -92,25 +111,27 @@ def load_literature(source: str) -> Literature:
     return _read_sleuth(Path(source))
 
 
-def to_mni(talairach: np.ndarray) -> np.ndarray:
+def _to_mni(talairach: np.ndarray) -> np.ndarray:
     return nib.affines.apply_affine(np.linalg.inv(_MNI_TO_TALAIRACH), talairach)
 
 
 def _read_neurosynth() -> Literature:
-    coordinates, metadata, weights = map(fetch, NEUROSYNTH_FILES)
-    foci, studies = (
-        pd.read_csv(path, sep="\t", low_memory=False) for path in (coordinates, metadata)
-    )
-    rows = pd.Index(studies["id"]).get_indexer(foci["id"])
-    points = foci[["x", "y", "z"]].to_numpy(float, copy=True)
-    talairach = (studies["space"] == "TAL").to_numpy()[rows]
-    points[talairach] = to_mni(points[talairach])
-    has_topic = sparse.load_npz(weights).toarray()[:, list(TOPICS)] >= _LEAST_WEIGHT
+    coordinates_path, metadata_path, weights_path = map(fetch, NEUROSYNTH_FILES)
+    coordinates = pd.read_csv(coordinates_path, sep="\t", low_memory=False)
+    studies = pd.read_csv(metadata_path, sep="\t", low_memory=False)
+    study_of_focus = pd.Index(studies["id"]).get_indexer(coordinates["id"])
+
+    foci = coordinates[["x", "y", "z"]].to_numpy(float, copy=True)
+    is_talairach = (studies["space"] == "TAL").to_numpy()[study_of_focus]
+    foci[is_talairach] = _to_mni(foci[is_talairach])
+
+    weights = sparse.load_npz(weights_path).toarray()[:, list(TOPICS)]
+    domains = pd.DataFrame(weights >= _LEAST_WEIGHT, columns=list(TOPICS.values()))
     source = (
         f"Neurosynth version 7 (Yarkoni et al. 2011, Nature Methods; ODbL), {len(TOPICS)} "
         "behavioural topics of its 50, model-labelled"
     )
-    return Literature(source, points, rows, pd.DataFrame(has_topic, columns=list(TOPICS.values())))
+    return Literature(source, foci, study_of_focus, domains)
 
 
 def _read_sleuth(folder: Path) -> Literature:
@@ -119,48 +140,62 @@ def _read_sleuth(folder: Path) -> Literature:
     names = [path.with_suffix("").as_posix() for path in paths]
     if len(names) < 2:
         raise InputError(f"{folder} holds one export, but decoding compares two domains or more.")
-    by_title: dict[str, list[tuple[np.ndarray, set[str]]]] = {}
+
+    by_title: dict[str, list[_Experiment]] = {}
     for name, path in zip(names, paths, strict=True):
-        for title, foci in _experiments(folder / path):
-            known = by_title.setdefault(title, [])
-            # The same experiment may be in one file as MNI and in another as Talairach.
-            if same := [own for other, own in known if _same(other, foci)]:
-                same[0].add(name)
-            else:
-                known.append((foci, {name}))
-    foci_of, labels = zip(*chain(*by_title.values()), strict=True)
-    domains = pd.DataFrame([[name in own for name in names] for own in labels], columns=names)
-    rows = np.repeat(np.arange(len(foci_of)), list(map(len, foci_of)))
-    source = f"{len(names)} Sleuth exports in {folder.resolve().name}"
-    return Literature(source, np.vstack(foci_of), rows, domains)
+        for experiment in _experiments(folder / path):
+            namesakes = by_title.setdefault(experiment.title, [])
+            _find_or_add(experiment, namesakes).domains.add(name)
+    experiments = [experiment for namesakes in by_title.values() for experiment in namesakes]
+
+    in_domain = [[name in experiment.domains for name in names] for experiment in experiments]
+    n_foci = [len(experiment.foci) for experiment in experiments]
+    return Literature(
+        source=f"{len(names)} Sleuth exports in {folder.resolve().name}",
+        foci=np.vstack([experiment.foci for experiment in experiments]),
+        experiments=np.repeat(np.arange(len(experiments)), n_foci),
+        domains=pd.DataFrame(in_domain, columns=names),
+    )
 
 
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    return a.shape == b.shape and np.allclose(a, b, atol=4)
+def _find_or_add(experiment: _Experiment, known: list[_Experiment]) -> _Experiment:
+    """Return the known experiment that has the same foci. If there is none, add this one."""
+    for other in known:
+        same_count = len(other.foci) == len(experiment.foci)
+        if same_count and np.allclose(other.foci, experiment.foci, atol=_SAME_PLACE_MM):
+            return other
+    known.append(experiment)
+    return experiment
 
 
-def _experiments(path: Path) -> list[tuple[str, np.ndarray]]:
-    space, heading = None, ""
-    found: list[tuple[str, list[list[float]]]] = []
-    foci: list[list[float]] | None = None
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        line = line.strip(' \t"')
-        if reference := re.fullmatch(r"//\s*Reference\s*=\s*(\w+)", line, re.IGNORECASE):
-            if space not in (None, reference[1].upper()):
+def _experiments(path: Path) -> list[_Experiment]:
+    """Read a Sleuth export: each experiment is a title, in lines that start with //, and foci."""
+    space = None
+    title = ""
+    foci: list[list[float]] = []  # those under the current title
+    titled_foci = []
+    for number, raw_line in enumerate(read_text(path).splitlines(), 1):
+        line = raw_line.strip(' \t"')
+        if reference := _REFERENCE.fullmatch(line):
+            if space not in (None, reference["space"].upper()):
                 raise InputError(f"{path}, line {number}: a second Reference. Use one in a file.")
-            space = reference[1].upper()
+            space = reference["space"].upper()
         elif line.startswith("//"):
-            heading, foci = ("" if foci else heading) + " ".join(line.split()), None
+            if foci:  # The next experiment begins.
+                title = ""
+                foci = []
+            title += " ".join(line.split())
         elif line:
-            if not re.fullmatch(rf"{NUMBER}\s+{NUMBER}\s+{NUMBER}", line):
+            if not _FOCUS.fullmatch(line):
                 raise InputError(f"{path}, line {number}: '{shorten(line)}' is not a focus, x y z.")
-            if foci is None:
-                found.append((heading, foci := []))
-            foci.append(list(map(float, line.split())))
-    if space not in ("MNI", "TAL", "TALAIRACH") or not found:
+            if not foci:
+                titled_foci.append((title, foci))
+            foci.append([float(word) for word in line.split()])
+
+    if space not in ("MNI", "TAL", "TALAIRACH") or not titled_foci:
         raise InputError(
             f"{path} is no Sleuth export: it needs // Reference=MNI or Talairach, and foci."
         )
-    return [
-        (title, np.array(own) if space == "MNI" else to_mni(np.array(own))) for title, own in found
-    ]
+    if space == "MNI":
+        return [_Experiment(title, np.array(foci)) for title, foci in titled_foci]
+    return [_Experiment(title, _to_mni(np.array(foci))) for title, foci in titled_foci]

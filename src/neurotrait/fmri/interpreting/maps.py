@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import nibabel as nib
@@ -14,57 +15,89 @@ from neurotrait.storage.draft import Draft
 from neurotrait.storage.folders import Cohort
 
 _LEAST_SHARE = 0.1
-_ATLASES = ("atlas.nii.gz", "atlas.dlabel.nii")
+"""An anatomical region is named if it covers more of a parcel than this."""
+_ATLAS_FILES = ("atlas.nii.gz", "atlas.dlabel.nii")
 
 
 def read_atlas(folder: Path) -> list[Layer]:
     """Return the atlases that a cohort or study holds; a volume comes first."""
-    return [read_layer(folder / name)[0] for name in _ATLASES if (folder / name).exists()]
+    return [read_layer(folder / name)[0] for name in _ATLAS_FILES if (folder / name).exists()]
 
 
 def copy_atlas(cohort: Cohort, draft: Draft) -> None:
-    for name in set(_ATLASES).intersection(cohort.manifest["files"]):
-        shutil.copyfile(cohort.path / name, draft.file(name))
+    """Copy a cohort's atlases, if it has any, into the folder that is being written."""
+    for name in _ATLAS_FILES:
+        if name in cohort.manifest["files"]:
+            shutil.copyfile(cohort.path / name, draft.file(name))
 
 
 def write_maps(draft: Draft, parcels: pd.DataFrame, atlases: list[Layer]) -> None:
     """Write an image of every balanced accuracy and corrected p, with NaN outside the parcels."""
-    for layer in atlases:
-        axis, labels = brain_models(layer) if layer.surfaces else (None, layer.arrays[0])
-        rows = pd.Index(parcels["parcel"]).get_indexer(labels.ravel()).reshape(labels.shape)
-        for column in parcels.filter(regex="^(balanced_accuracy|p_fwe)").dropna(axis=1, how="all"):
-            values = np.append(parcels[column].to_numpy(), np.nan).astype(np.float32)[rows]
-            if axis is None:
-                nib.Nifti1Image(values, layer.affine).to_filename(
-                    draft.file(f"maps/{column}.nii.gz")
-                )
-            else:
-                image = nib.Cifti2Image(values[None], (nib.cifti2.ScalarAxis([column]), axis))
-                image.nifti_header.set_intent("ConnDenseScalar")
-                image.to_filename(draft.file(f"maps/{column}.dscalar.nii"))
+    results = parcels.set_index("parcel").filter(regex="^(balanced_accuracy|p_fwe)")
+    results = results.dropna(axis=1, how="all")
+    for atlas in atlases:
+        if atlas.surfaces:
+            _write_cifti_maps(draft, results, atlas)
+        else:
+            _write_nifti_maps(draft, results, atlas)
+
+
+def _write_nifti_maps(draft: Draft, results: pd.DataFrame, atlas: Layer) -> None:
+    assert atlas.volume is not None
+    for name, values in _paint(results, atlas.volume):
+        nib.Nifti1Image(values, atlas.affine).to_filename(draft.file(f"maps/{name}.nii.gz"))
+
+
+def _write_cifti_maps(draft: Draft, results: pd.DataFrame, atlas: Layer) -> None:
+    brain_axis, labels = brain_models(atlas)
+    for name, values in _paint(results, labels):
+        image = nib.Cifti2Image(values[None], (nib.cifti2.ScalarAxis([name]), brain_axis))
+        image.nifti_header.set_intent("ConnDenseScalar")
+        image.to_filename(draft.file(f"maps/{name}.dscalar.nii"))
+
+
+def _paint(results: pd.DataFrame, labels: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each column's name, and `labels` with that column's value in place of each label."""
+    rows = results.index.get_indexer(labels.ravel()).reshape(labels.shape)
+    for name, column in results.items():
+        # A label that has no result has the row -1, which takes the NaN at the end.
+        values = np.append(column.to_numpy(), np.nan).astype(np.float32)
+        yield name, values[rows]
 
 
 def top_parcels(
     parcels: pd.DataFrame, percent: float, atlases: list[Layer]
 ) -> tuple[pd.DataFrame, bool]:
-    """Return the parcels in the top of every analysis, and whether there are any.
+    """Return the parcels in the top `percent` of every analysis, and whether there are any.
 
     If there are none, return as many as one top holds, by their mean over the analyses.
     """
     scores = parcels.filter(regex="^balanced_accuracy").dropna()
-    count = math.ceil(len(scores) * percent / 100 - 1e-9)
+    n_top = math.ceil(len(scores) * percent / 100 - 1e-9)  # rounding must not add a parcel
+    in_every_top = (scores.rank(ascending=False, method="min") <= n_top).all(axis=1)
+    any_in_every_top = bool(in_every_top.any())
+
     table = parcels[["parcel", "name"]].join(scores, how="right").assign(mean=scores.mean(axis=1))
-    in_all = (scores.rank(ascending=False, method="min") <= count).all(axis=1)
-    table = table[in_all] if in_all.any() else table.nlargest(count, "mean")
+    table = table[in_every_top] if any_in_every_top else table.nlargest(n_top, "mean")
     table = table.sort_values("mean", ascending=False, kind="stable")
     if atlases:
-        layer = atlases[0]
-        table["size"] = [sum((a == label).sum() for a in layer.arrays) for label in table["parcel"]]
-        if not layer.surfaces:
-            voxels = [np.argwhere(layer.volume == label) for label in table["parcel"]]
-            centres = [own.mean(0) if len(own) else [np.nan] * 3 for own in voxels]
-            table[["x", "y", "z"]] = nib.affines.apply_affine(layer.affine, centres).round()
-    return table, bool(in_all.any())
+        atlas = atlases[0]
+        table["size"] = [_size(atlas, label) for label in table["parcel"]]
+        if not atlas.surfaces:
+            centres = [_centre_voxel(atlas, label) for label in table["parcel"]]
+            table[["x", "y", "z"]] = nib.affines.apply_affine(atlas.affine, centres).round()
+    return table, any_in_every_top
+
+
+def _size(atlas: Layer, label: int) -> int:
+    """Count a parcel's voxels and vertices."""
+    return sum((labels == label).sum() for labels in atlas.arrays)
+
+
+def _centre_voxel(atlas: Layer, label: int) -> np.ndarray:
+    """Return the mean of a parcel's voxel indices, or NaN if it has no voxel."""
+    voxels = np.argwhere(atlas.volume == label)
+    return voxels.mean(0) if len(voxels) else np.full(3, np.nan)
 
 
 def regions(
@@ -73,9 +106,13 @@ def regions(
     """Name the anatomical regions that cover over a tenth of each parcel, the largest first."""
     assert atlas.volume is not None and anatomy.volume is not None
     on_grid = resample(anatomy.volume, anatomy.affine, atlas.volume.shape, atlas.affine)
-    found = []
-    for label in labels:
-        shares = pd.Series(on_grid[atlas.volume == label]).value_counts(normalize=True)
-        shares = shares[shares > _LEAST_SHARE].drop(0, errors="ignore")
-        found.append("; ".join(f"{names[k]} ({v:.1%})" for k, v in shares.items()) or None)
-    return found
+    return [_describe_regions(on_grid[atlas.volume == label], names) for label in labels]
+
+
+def _describe_regions(region_of_voxel: np.ndarray, names: dict[int, str]) -> str | None:
+    """List the main regions of one parcel's voxels, with their shares. 0 is no region."""
+    shares = pd.Series(region_of_voxel).value_counts(normalize=True)
+    shares = shares[shares > _LEAST_SHARE].drop(0, errors="ignore")
+    if shares.empty:
+        return None
+    return "; ".join(f"{names[region]} ({share:.1%})" for region, share in shares.items())
