@@ -1,10 +1,9 @@
 """From a user's file or data frame to a table of text, within a known amount of memory."""
 
-import csv
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,33 +15,48 @@ from neurotrait.tables.delimited import (
     HEADER_WITHIN,
     MAX_CELLS,
     MISSING,
+    DelimitedText,
+    IsHeader,
+    MalformedTable,
     Row,
-    lines_of,
+    find_header,
     read_text,
-    separator_of,
-    split_rows,
     unguarded,
 )
 
 MAX_DIFFERENT_VALUES = 5_000_000
-_FILLED_LINE = re.compile(r'[^\s,;|"].*')
 _BLOCK_CELLS = 2**20
 
-IsHeader = Callable[[Row], bool]
 
-
-class Values(dict[str, str | None]):
+class SharedValues(dict[str, str | None]):
     """Maps a cell to its text, or to None if it is missing. Equal cells share one string.
 
     A string takes eight times the memory of a reference to it, and most tables repeat most values.
     """
 
     def __missing__(self, cell: str) -> str | None:
-        value = self[cell] = None if cell.casefold() in MISSING else unguarded(cell)
+        value = None if cell.casefold() in MISSING else unguarded(cell)
+        self[cell] = value
         return value
 
 
+class NoHeader(Exception):
+    """No row of a table passes for its header."""
+
+    def __init__(self, first_row: Row) -> None:
+        super().__init__(first_row)
+        self.first_row = first_row
+
+
+class _Rows(NamedTuple):
+    """A source's rows, each parsed only when it is asked for, and how many hold something."""
+
+    rows: Iterator[Row]
+    n_filled: int
+
+
 def check_size(what: object, n_rows: int, n_columns: int) -> None:
+    """Refuse a table with too many cells. `what` is its name in the message."""
     if n_rows * n_columns > MAX_CELLS:
         raise InputError(
             f"{what} has {n_rows:,} rows of {n_columns:,} columns; the limit is "
@@ -51,90 +65,105 @@ def check_size(what: object, n_rows: int, n_columns: int) -> None:
 
 
 def read_cells(
-    source: Path | pd.DataFrame, path: Path, is_header: IsHeader, values: Values
-) -> pd.DataFrame | Row:
+    source: Path | pd.DataFrame, path: Path, is_header: IsHeader, values: SharedValues
+) -> pd.DataFrame:
     """Return the table under the header, indexed by the numbers that a spreadsheet gives its rows.
 
-    If no row is a header, return the first row instead. `path` is what messages call the source.
+    `path` is what messages call the source. If no row is a header, this raises `NoHeader`.
     """
     try:
-        n_rows, rows = _rows(source, path, is_header)
+        rows, n_filled = _open(source, path, is_header)
         opening = list(islice(rows, HEADER_WITHIN))
-        headers = [i for i, row in enumerate(opening) if is_header(row)]
-        if not headers:
-            return next(filter(any, chain(opening, rows)), [])
-        # The fullest is the header: a title may name the id column too.
-        start = max(headers, key=lambda i: sum(map(bool, opening[i])))
-        check_size(path, n_rows - sum(map(any, opening[: start + 1])), len(opening[start]))
-        body = enumerate(chain(opening[start + 1 :], rows), start + 2)
-        return _table(path, opening[start], body, values)
-    except csv.Error as error:
+        header_index = find_header(opening, is_header)
+        if header_index is None:
+            filled_rows = (row for row in chain(opening, rows) if any(row))
+            raise NoHeader(next(filled_rows, []))
+        header = opening[header_index]
+        body_start = header_index + 1
+        check_size(path, n_filled - _count_filled_rows(opening[:body_start]), len(header))
+        body = chain(opening[body_start:], rows)
+        return _table(path, header, enumerate(body, start=body_start + 1), values)
+    except MalformedTable as error:
         raise InputError(
             f"{path} cannot be read as a table ({error}). Check its quotes, or save it again."
         ) from None
 
 
-def _rows(
-    source: Path | pd.DataFrame, path: Path, is_header: IsHeader
-) -> tuple[int, Iterator[Row]]:
-    """Return how many rows hold something, and all the rows, which are parsed only when asked."""
+def _open(source: Path | pd.DataFrame, path: Path, is_header: IsHeader) -> _Rows:
     if isinstance(source, pd.DataFrame):
-        check_size(path, *source.shape)
-        return len(source) + 1, _frame_rows(source)
+        check_size(path, len(source), len(source.columns))
+        return _Rows(_frame_rows(source), n_filled=len(source) + 1)
     if not path.is_file():
         raise InputError(f"The table {path} does not exist.")
     if path.suffix.lower() == ".xlsx":
-        rows = _sheet(path, is_header)
-        return sum(map(any, rows)), iter(rows)
-    text = read_text(path, FEWER_COLUMNS).replace("\r\n", "\n").replace("\r", "\n")
-    return sum(1 for _ in _FILLED_LINE.finditer(text)), _text_rows(text, is_header)
+        rows = _sheet_with_header(path, is_header)
+        return _Rows(iter(rows), _count_filled_rows(rows))
+    text = DelimitedText(read_text(path, FEWER_COLUMNS), is_header=is_header)
+    return _Rows(text.all_rows(), text.count_filled_rows())
 
 
-def _sheet(path: Path, is_header: IsHeader) -> list[Row]:
-    """Return the first sheet with a header, as notes may have a sheet before the table's."""
-    first: list[Row] = []
+def _count_filled_rows(rows: list[Row]) -> int:
+    return sum(1 for row in rows if any(row))
+
+
+def _sheet_with_header(path: Path, is_header: IsHeader) -> list[Row]:
+    """Return the first sheet with a header, as notes may have a sheet before the table's.
+
+    If none has one, return just the first row that holds something, for the message.
+    """
+    first_row: Row = []
     for rows in read_sheets(path):
-        if any(map(is_header, rows[:HEADER_WITHIN])):
+        if find_header(rows, is_header) is not None:
             return rows
-        first = first or list(islice(filter(any, rows), 1))
-    return first
-
-
-def _text_rows(text: str, is_header: IsHeader) -> Iterator[Row]:
-    separator = separator_of(list(islice(lines_of(text), 2 * HEADER_WITHIN)), is_header)
-    n_rows = 0
-    for row in split_rows(lines_of(text), separator):
-        n_rows += 1
-        yield row
-    # An unclosed quote would have swallowed later rows.
-    if n_rows < text.count("\n") + (not text.endswith("\n")):
-        for _ in split_rows(lines_of(text), separator, strict=True):
-            pass
+        if not first_row:
+            first_row = next((row for row in rows if any(row)), [])
+    return [first_row]
 
 
 def _frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
     """Yield the cells that a data frame's file would have."""
-    named = [name for name in frame.index.names if name is not None and name not in frame]
+    index_names = [name for name in frame.index.names if name is not None and name not in frame]
+    if index_names:
+        frame = frame.reset_index(index_names)
     # One missing value makes pandas hold a column of whole numbers as 1.0, 2.0.
-    frame = (frame.reset_index(named) if named else frame).convert_dtypes()
+    frame = frame.convert_dtypes()
     yield [str(name).strip() for name in frame.columns]
-    step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))
-    for start in range(0, len(frame), step):
-        block = frame.iloc[start : start + step].astype("str")
+    block_rows = max(1, _BLOCK_CELLS // max(1, len(frame.columns)))
+    for start in range(0, len(frame), block_rows):
+        block = frame.iloc[start : start + block_rows].astype("str")
         for row in block.to_numpy(object, na_value="").tolist():
             yield [cell.strip() for cell in row]
 
 
 def _table(
-    path: Path, header: Row, body: Iterator[tuple[int, Row]], values: Values
+    path: Path, header: Row, numbered_rows: Iterator[tuple[int, Row]], values: SharedValues
 ) -> pd.DataFrame:
-    names = pd.Index([unguarded(name) or f"column_{i + 1}" for i, name in enumerate(header)])
-    if len(twice := names[names.str.casefold().duplicated()]):
-        raise InputError(f"{path} has two columns named {shorten(twice[0])}. Rename or delete one.")
+    """Build the table, without empty rows, repeats of the header, and nameless empty columns."""
+    names = _column_names(path, header)
+    row_numbers, grid = _grid(path, header, numbered_rows, values)
+    table = pd.DataFrame(grid, index=row_numbers, columns=names, dtype="str")
+    nameless = [name for name, cell in zip(names, header, strict=True) if not cell]
+    return table.drop(columns=[name for name in nameless if table[name].isna().all()])
+
+
+def _column_names(path: Path, header: Row) -> pd.Index:
+    names = pd.Index([unguarded(cell) or f"column_{i + 1}" for i, cell in enumerate(header)])
+    repeated = names[names.str.casefold().duplicated()]
+    if len(repeated):
+        raise InputError(
+            f"{path} has two columns named {shorten(repeated[0])}. Rename or delete one."
+        )
+    return names
+
+
+def _grid(
+    path: Path, header: Row, numbered_rows: Iterator[tuple[int, Row]], values: SharedValues
+) -> tuple[list[int], np.ndarray]:
+    """Return the numbers of the rows that hold data, and their cells (rows, columns)."""
     width = len(header)
-    numbers: list[int] = []
+    row_numbers: list[int] = []
     cells: list[str | None] = []
-    for number, row in body:
+    for number, row in numbered_rows:
         if not any(row) or row == header:
             continue
         if any(row[width:]):
@@ -142,7 +171,7 @@ def _table(
                 f"{path}, row {number}: {len(row)} cells under {width} column names. "
                 "Put quotes around a value that holds the separator."
             )
-        numbers.append(number)
+        row_numbers.append(number)
         cells += map(values.__getitem__, row[:width])
         cells += [None] * (width - len(row))
         if len(values) > MAX_DIFFERENT_VALUES:
@@ -150,10 +179,6 @@ def _table(
                 f"{path} is over the limit of {MAX_DIFFERENT_VALUES:,} different values. "
                 f"{FEWER_COLUMNS}"
             )
-    if not numbers:
+    if not row_numbers:
         raise InputError(f"{path} has a header but no rows. Add a row for each person.")
-    grid = np.array(cells, object).reshape(-1, width)
-    del cells
-    table = pd.DataFrame(grid, index=numbers, columns=names, dtype="str")
-    empty = [name for name, given in zip(names, header, strict=True) if not given]
-    return table.drop(columns=[name for name in empty if table[name].isna().all()])
+    return row_numbers, np.array(cells, object).reshape(-1, width)

@@ -10,7 +10,7 @@ import pandas as pd
 from neurotrait.errors import InputError, listing, shorten
 from neurotrait.notes import Notes
 from neurotrait.options import Codes, Table
-from neurotrait.tables.cells import Values, read_cells
+from neurotrait.tables.cells import NoHeader, SharedValues, read_cells
 from neurotrait.tables.codes import (
     SEX_COLUMNS,
     check_used,
@@ -24,7 +24,9 @@ from neurotrait.tables.ids import ID, plain_id
 from neurotrait.tables.joining import add_columns
 
 # The columns that a pool adds.
-COHORT, ID_IN_COHORT = "cohort", "id_in_cohort"
+COHORT = "cohort"
+ID_IN_COHORT = "id_in_cohort"
+
 MAX_PEOPLE = 1_000_000
 _OTHER_ID_NAMES = ("participant", "subjectid", "subject", "subid", "fileid", "patientid", "id")
 
@@ -34,7 +36,9 @@ def read_rows(source: Table, id_column: str | None = None) -> pd.DataFrame:
 
     Every cell is text or missing. The id column comes first, named `participant_id`.
     """
-    return _with_sexes(source, _read(source, id_column, Values())).reset_index(drop=True)
+    table = _read(source, id_column, SharedValues())
+    _spell_sexes(table, source)
+    return table.reset_index(drop=True)
 
 
 def read_participants(source: Table, id_column: str | None = None) -> pd.DataFrame:
@@ -53,22 +57,14 @@ def join_tables(
     if not sources:
         raise InputError("Give a participants table.")
     tables = _read_all(sources, id_column)
-    columns = pd.DataFrame(columns=list(dict.fromkeys(name for own in tables for name in own)))
-    for typed, meanings in parse_codes(codes).items():
-        key = find_column(columns, typed, "--codes").casefold()
-        if key == ID:
-            raise InputError(f"--codes {typed}: ids are not codes. Change them in the table.")
-        places = [(own, name) for own in tables for name in own if name.casefold() == key]
-        check_used(places[0][1], meanings, pd.concat([own[name] for own, name in places]))
-        for own, name in places:
-            own[name] = decode(own[name], meanings)
-    table, *others = (
-        _one_row_each(origin_of(source), _with_sexes(source, own))
-        for source, own in zip(sources, tables, strict=True)
-    )
-    for source, other in zip(sources[1:], others, strict=True):
-        table = add_columns(table, other, origin_of(source), notes, used, equal_rank=True)[0]
-    return table
+    _replace_codes(tables, codes)
+    for index, source in enumerate(sources):
+        _spell_sexes(tables[index], source)
+        tables[index] = _one_row_each(tables[index], origin_of(source))
+    joined = tables[0]
+    for source, table in zip(sources[1:], tables[1:], strict=True):
+        joined, _ = add_columns(joined, table, origin_of(source), notes, used, equal_rank=True)
+    return joined
 
 
 def origin_of(source: Table) -> Path:
@@ -77,19 +73,23 @@ def origin_of(source: Table) -> Path:
 
 
 def recorded_tables(sources: Sequence[Table]) -> list[Path]:
-    return [origin_of(s) if isinstance(s, pd.DataFrame) else Path(s).resolve() for s in sources]
+    """Return what a manifest calls each table: for a file, its absolute path."""
+    return [
+        origin_of(source) if isinstance(source, pd.DataFrame) else Path(source).resolve()
+        for source in sources
+    ]
 
 
 def find_column(table: pd.DataFrame, name: str, option: str) -> str:
-    """Return the column that the user means, whatever its letter case."""
-    columns = {column.casefold(): column for column in table}
-    key = name.strip().casefold()
-    if key in columns:
-        return columns[key]
-    # HCP and many others record sex under the name Gender.
-    if key in SEX_COLUMNS and (others := set(SEX_COLUMNS).intersection(columns)):
-        return columns[others.pop()]
-    close = difflib.get_close_matches(key, columns, n=1)
+    """Return the column that the user means: in any letter case, and sex also as gender.
+
+    `option` is where the user typed `name`, for the message if there is no such column.
+    """
+    column = _column_meant(table, name)
+    if column is not None:
+        return column
+    columns = _columns_by_key(table)
+    close = difflib.get_close_matches(name.strip().casefold(), columns, n=1)
     hint = f" Did you mean {columns[close[0]]}?" if close else ""
     raise InputError(
         f"{option} {shorten(name)}: the participants table has no such column.{hint} "
@@ -98,21 +98,30 @@ def find_column(table: pd.DataFrame, name: str, option: str) -> str:
 
 
 def has_column(table: pd.DataFrame, name: str) -> bool:
-    """Whether `find_column` would find it: in any letter case, and sex also as gender."""
-    try:
-        find_column(table, name, "")
-    except InputError:
-        return False
-    return True
+    """Whether `find_column` would find it."""
+    return _column_meant(table, name) is not None
 
 
-def _squeeze(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+def _column_meant(table: pd.DataFrame, name: str) -> str | None:
+    columns = _columns_by_key(table)
+    key = name.strip().casefold()
+    if key in columns:
+        return columns[key]
+    if key in SEX_COLUMNS:  # HCP and many others record sex under the name Gender
+        for synonym in SEX_COLUMNS:
+            if synonym in columns:
+                return columns[synonym]
+    return None
+
+
+def _columns_by_key(table: pd.DataFrame) -> dict[str, str]:
+    return {column.casefold(): column for column in table}
 
 
 def _read_all(sources: Sequence[Table], id_column: str | None) -> list[pd.DataFrame]:
     """Read several tables, which share the limits on cells and on different values."""
-    values, tables = Values(), []
+    values = SharedValues()
+    tables = []
     for source in sources:
         tables.append(_read(source, id_column, values))
         if sum(table.size for table in tables) > MAX_CELLS:
@@ -123,54 +132,91 @@ def _read_all(sources: Sequence[Table], id_column: str | None) -> list[pd.DataFr
     return tables
 
 
-def _read(source: Table, id_column: str | None, values: Values) -> pd.DataFrame:
+def _read(source: Table, id_column: str | None, values: SharedValues) -> pd.DataFrame:
     """Return a table as it stands, indexed by the numbers that a spreadsheet gives its rows."""
     path = origin_of(source)
-    wanted = [_squeeze(id_column)] if id_column else [_squeeze(ID), *_OTHER_ID_NAMES]
+    if not isinstance(source, pd.DataFrame):
+        source = path
+    id_names = [_squeezed(id_column)] if id_column else [_squeezed(ID), *_OTHER_ID_NAMES]
 
     def is_header(row: Row) -> bool:
-        return any(_squeeze(cell) in wanted for cell in row)
+        return any(_squeezed(cell) in id_names for cell in row)
 
-    table = read_cells(
-        source if isinstance(source, pd.DataFrame) else path, path, is_header, values
-    )
-    if isinstance(table, list):
+    try:
+        table = read_cells(source, path, is_header, values)
+    except NoHeader as error:
         raise InputError(
             f"{path} has no column named {id_column or ID}; it starts with: "
-            f"{listing(table) or 'nothing'}. Name the column of ids {ID}, or give --id-column."
-        )
-    found = [name for name in table if _squeeze(name) in wanted]
-    found = [name for name in found if _squeeze(name) == wanted[0]] or found
-    if len(found) > 1:
-        raise InputError(f"{path}: ids could be in {listing(found)}. Choose with --id-column.")
-    ids, others = table[found[0]], table.drop(columns=found[0])
-    others = others.rename(columns=lambda name: f"{name}_in_table" if name.lower() == ID else name)
+            f"{listing(error.first_row) or 'nothing'}. Name the column of ids {ID}, or give "
+            "--id-column."
+        ) from None
+    return _with_ids_first(table, _find_id_column(table, id_names, path), path)
+
+
+def _squeezed(name: str) -> str:
+    """Keep a name's letters and digits, in lower case: `Subject ID` becomes `subjectid`."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _find_id_column(table: pd.DataFrame, id_names: list[str], path: Path) -> str:
+    """Return the column with the first of `id_names`, or else the only one with any of them."""
+    candidates = [name for name in table if _squeezed(name) == id_names[0]]
+    if not candidates:
+        candidates = [name for name in table if _squeezed(name) in id_names]
+    if len(candidates) > 1:
+        raise InputError(f"{path}: ids could be in {listing(candidates)}. Choose with --id-column.")
+    return candidates[0]
+
+
+def _with_ids_first(table: pd.DataFrame, id_column: str, path: Path) -> pd.DataFrame:
+    """Move the ids to the front as `participant_id`. Another column of that name is renamed."""
+    ids = table[id_column]
     if ids.isna().any():
         raise InputError(f"{path}, row {ids.isna().idxmax()}: no id. Fill it in or delete the row.")
+    others = table.drop(columns=id_column)
+    others = others.rename(columns=lambda name: f"{name}_in_table" if name.lower() == ID else name)
     return pd.concat([ids.rename(ID), others], axis=1)
 
 
-def _with_sexes(source: Table, table: pd.DataFrame) -> pd.DataFrame:
+def _replace_codes(tables: list[pd.DataFrame], codes: Codes) -> None:
+    """Apply --codes, in place, to each table that has the column."""
+    all_names = dict.fromkeys(name for table in tables for name in table)
+    all_columns = pd.DataFrame(columns=list(all_names))
+    for typed, meanings in parse_codes(codes).items():
+        key = find_column(all_columns, typed, "--codes").casefold()
+        if key == ID:
+            raise InputError(f"--codes {typed}: ids are not codes. Change them in the table.")
+        places = [(table, name) for table in tables for name in table if name.casefold() == key]
+        columns = [table[name] for table, name in places]
+        check_used(columns[0].name, meanings, pd.concat(columns))
+        for table, name in places:
+            table[name] = decode(table[name], meanings)
+
+
+def _spell_sexes(table: pd.DataFrame, source: Table) -> None:
+    """Write the values of the columns sex and gender as `female` and `male`, in place."""
     for name in table:
         if name.casefold() in SEX_COLUMNS:
             cells = table[name]
             levels = {} if isinstance(source, pd.DataFrame) else sidecar_sexes(Path(source), cells)
             table[name] = spell_sex(cells, levels)
-    return table
 
 
-def _one_row_each(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+def _one_row_each(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Drop rows that repeat another exactly, and refuse different rows for one person."""
     if len(table) > MAX_PEOPLE:
         raise InputError(
             f"{path} has {len(table):,} rows; the limit is {MAX_PEOPLE:,} people. "
             "Keep only the people who are needed."
         )
-    repeats = table[table[ID].duplicated(keep=False)].duplicated()
-    if repeats.any():
-        table = table.drop(index=repeats.index[repeats])
-    keys = table[ID].map(plain_id)
-    if keys.duplicated().any():
-        rows = keys.index[keys == keys[keys.duplicated()].iloc[0]]
+    # Comparing whole rows is slow, so only those that share an id are compared.
+    is_repeat = table[table[ID].duplicated(keep=False)].duplicated()
+    if is_repeat.any():
+        table = table.drop(index=is_repeat.index[is_repeat])
+    people = table[ID].map(plain_id)
+    repeated_people = people[people.duplicated()]
+    if not repeated_people.empty:
+        rows = people.index[people == repeated_people.iloc[0]]
         raise InputError(
             f"{path}: {shorten(table.at[rows[0], ID])} has different rows ({listing(rows)}). "
             "Keep one row for each person."

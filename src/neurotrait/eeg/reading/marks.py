@@ -5,7 +5,14 @@ from pathlib import Path
 
 from neurotrait.eeg.reading.channels import electrode
 from neurotrait.errors import InputError, shorten
-from neurotrait.tables.delimited import HEADER_WITHIN, MISSING, read_text, separator_of, split_rows
+from neurotrait.tables.delimited import (
+    MISSING,
+    DelimitedText,
+    MalformedTable,
+    Row,
+    find_header,
+    read_text,
+)
 
 _ENDING = "channels.tsv"
 
@@ -20,25 +27,29 @@ class ChannelTables:
     def of(self, recording: Path) -> list[Path]:
         """Return the table that applies by BIDS's inheritance principle, or several that tie.
 
-        It is the nearest one whose name has no part that the recording's name lacks.
+        It is the nearest one whose name has no part that the recording's name lacks. Within a
+        folder, it is the one whose name has the most parts.
         """
-        name_parts = set(recording.stem.split("_"))
+        recording_parts = set(recording.stem.split("_"))
         for folder in recording.parents:
             if not folder.is_relative_to(self.root):
                 break
-            tables = self._tables(folder).items()
-            fitting = {table: len(parts) for table, parts in tables if parts <= name_parts}
+            tables = self._tables(folder)
+            fitting = [table for table, parts in tables.items() if parts <= recording_parts]
             if fitting:
-                return [table for table in fitting if fitting[table] == max(fitting.values())]
+                most_parts = max(len(tables[table]) for table in fitting)
+                return [table for table in fitting if len(tables[table]) == most_parts]
         return []
 
     def _tables(self, folder: Path) -> dict[Path, set[str]]:
         """Return a folder's tables, each with the parts of its name, such as `task-rest`."""
         if folder not in self._in_folder:
-            names = {file: file.name.split("_") for file in sorted(folder.iterdir())}
-            self._in_folder[folder] = {
-                file: set(parts[:-1]) for file, parts in names.items() if parts[-1] == _ENDING
-            }
+            tables = {}
+            for file in sorted(folder.iterdir()):
+                *parts, ending = file.name.split("_")
+                if ending == _ENDING:
+                    tables[file] = set(parts)
+            self._in_folder[folder] = tables
         return self._in_folder[folder]
 
 
@@ -52,24 +63,9 @@ def marked_bad(tables: Sequence[Path], electrodes: Collection[str]) -> list[str]
     table, *others = tables
     if others:
         raise InputError(f"has two tables of channels, {table.name} and {others[0].name}: keep one")
-    try:
-        lines = [line for line in read_text(table).splitlines() if line.strip()]
-    except InputError:
-        raise InputError(f"has a {table.name} that is not text: save it again as UTF-8") from None
-    if not any("status" in line.casefold() for line in lines[:HEADER_WITHIN]):
-        return []
-    rows = list(split_rows(lines, separator_of(lines, _is_header)))
-    headers = [number for number, row in enumerate(rows[:HEADER_WITHIN]) if _is_header(row)]
-    if not headers:
-        return []
-    columns, rows = [column.casefold() for column in rows[headers[0]]], rows[headers[0] + 1 :]
-    if "name" not in columns:
-        raise InputError(f"has a {table.name} with a status but no column of names: add `name`")
 
     bad = []
-    for row in rows:
-        cells = dict(zip(columns, row, strict=False))
-        name, status = cells.get("name", ""), cells.get("status", "").casefold()
+    for name, status in _statuses(table):
         if electrode(name) not in electrodes:
             continue
         if status == "bad":
@@ -82,5 +78,38 @@ def marked_bad(tables: Sequence[Path], electrodes: Collection[str]) -> list[str]
     return bad
 
 
-def _is_header(row: Sequence[str]) -> bool:
-    return "status" in map(str.casefold, row)
+def _statuses(table: Path) -> list[tuple[str, str]]:
+    """Return each channel's name and its status in lower case; nothing if there is no status."""
+    rows = _rows(table)
+    header_index = find_header(rows, _is_header)
+    if header_index is None:
+        return []
+    columns = [column.casefold() for column in rows[header_index]]
+    if "name" not in columns:
+        raise InputError(f"has a {table.name} with a status but no column of names: add `name`")
+    statuses = []
+    for row in rows[header_index + 1 :]:
+        cells = dict(zip(columns, row, strict=False))
+        statuses.append((cells.get("name", ""), cells.get("status", "").casefold()))
+    return statuses
+
+
+def _rows(table: Path) -> list[Row]:
+    """Return a table's rows. One that mentions no status is of no use, and so is never refused."""
+    try:
+        content = read_text(table)
+    except InputError:
+        raise InputError(f"has a {table.name} that is not text: save it again as UTF-8") from None
+    if "status" not in content.casefold():
+        return []
+    try:
+        text = DelimitedText(content, is_header=_is_header)
+        return text.rows(text.lines())
+    except MalformedTable as error:
+        raise InputError(
+            f"has a {table.name} that cannot be read as a table ({error}): check its quotes"
+        ) from None
+
+
+def _is_header(row: Row) -> bool:
+    return any(cell.casefold() == "status" for cell in row)

@@ -1,16 +1,26 @@
 """Tables that name an atlas's labels, in the layouts that atlases come with."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile, zip_longest
 from pathlib import Path
 
 from neurotrait.errors import InputError, listing, shorten
-from neurotrait.tables.delimited import NUMBER, read_text, separator_of, split_rows
+from neurotrait.tables.delimited import (
+    BLANKS,
+    HEADER_WITHIN,
+    NUMBER,
+    DelimitedText,
+    MalformedTable,
+    Row,
+    read_text,
+)
 
-_LABEL_COLUMNS = (
+# The titles of the columns of labels and of names, each in the order of preference.
+_LABEL_TITLES = (
     "label",
     "index",
     "id",
@@ -22,14 +32,49 @@ _LABEL_COLUMNS = (
     "parcel",
     "value",
 )
-_NAME_COLUMNS = ("name", "label", "region", "roi name", "label_name", "abbreviation")
-_NOT_LABELS = re.compile(
+_NAME_TITLES = ("name", "label", "region", "roi name", "label_name", "abbreviation")
+_OTHER_TITLE = re.compile(
     r"[rgbaxyz]|red|green|blue|alpha|(mni|centroid|coord).*|.*(volume|voxels|size).*"
 )
 _TRIPLES = ({"r", "g", "b"}, {"red", "green", "blue"}, {"x", "y", "z"})
 _WHOLE = re.compile(r"\d{1,9}(?:\.0+)?")
+_BRIGHTEST = 255
+_WORKBENCH_CELLS = 5  # a label, then red, green, blue and opacity
 
-Cells = tuple[str, ...]
+
+@dataclass(frozen=True)
+class _Column:
+    """One column of a table of names."""
+
+    number: int
+    """Its place, counted from 1."""
+    title: str
+    """Its cell of the header in lower case, or empty."""
+    cells: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.title or str(self.number)
+
+    @cached_property
+    def whole_numbers(self) -> tuple[int, ...]:
+        """The values of those cells that hold a whole number."""
+        return _whole_numbers(self.cells)
+
+    def is_all_whole(self) -> bool:
+        return len(self.whole_numbers) == len(self.cells)
+
+    def is_text(self) -> bool:
+        return any(self.cells) and not re.fullmatch(NUMBER, self.cells[0])
+
+    def fits(self, labels: set[int]) -> bool:
+        """Whether most of the cells hold one of `labels`."""
+        # A few gaps or strangers must not rule out the true column in favour of a counter.
+        return len(labels.intersection(self.whole_numbers)) > len(self.cells) / 2
+
+    def holds_distinct(self, labels: set[int]) -> bool:
+        """Whether the column fits `labels`, and repeats none of them."""
+        present = [number for number in self.whole_numbers if number in labels]
+        return self.fits(labels) and len(set(present)) == len(present)
 
 
 def split_column(table: str) -> tuple[Path, str | None]:
@@ -47,181 +92,244 @@ def read_names(path: Path, labels: list[int], column: str | None = None) -> dict
     """
     if not path.is_file():
         raise InputError(f"--atlas-names {path} does not exist.")
-    rows = _rows(path, labels)
-    pairs = list(zip(rows[::2], rows[1::2], strict=False))
-    # Workbench gives a name, then a line with the label and its colour.
-    if pairs and all(len(b) == 5 and _is_whole(*b) and not _is_whole(a[0]) for a, b in pairs):
-        return _mapping(path, [(colour[0], " ".join(name)) for name, colour in pairs])
-    start = next((i for i, row in enumerate(rows[:50]) if any(map(_is_whole, row))), None)
-    if start is None or not all(any(map(_is_whole, row)) for row in rows[start:]):
+    rows = _read_rows(path, labels)
+    if workbench_pairs := _workbench_pairs(rows):
+        return _names_by_label(path, workbench_pairs)
+    start = _start_of_labelled_rows(rows)
+    if start is None:
         if column is not None:
             raise InputError(f"--atlas-names {path}:{column}: not every row has a label.")
-        names = [" ".join(row) for row in rows]
-        if names and names[0].casefold() in (*_NAME_COLUMNS, "background", "unknown"):
-            del names[0]
-        if len(names) != len(labels):
-            raise InputError(
-                f"{path} lists {len(names)} names without labels, but its atlas has "
-                f"{len(labels)} parcels. Give a table with the columns label and name."
-            )
-        return dict(zip(labels, names, strict=True))
+        return _names_from_list(path, rows, labels)
 
-    header = [cell.casefold() for cell in rows[start - 1]] if start else []
-    columns = list(zip_longest(*rows[start:], fillvalue=""))
-    # R gives its row numbers no name, not even an empty one, so the names may be shifted.
-    may_be_shifted = len(header) == len(columns) - 1 > 0 and _counts_rows(columns[0])
-    if may_be_shifted and (header[0] not in _LABEL_COLUMNS or _is_whole(*columns[1])):
-        header = []
-    header = (header + [""] * len(columns))[: len(columns)]
+    columns = _columns(rows, start)
     if column is None:
-        place = _label_column(path, header, columns, labels)
+        label_column = _find_label_column(path, columns, set(labels))
     else:
-        place = _chosen_column(path, header, column)
-    if bad := [cell for cell in columns[place] if not _is_whole(cell)]:
+        label_column = _chosen_column(path, columns, column)
+    for cell in label_column.cells:
+        if not _is_whole(cell):
+            raise InputError(
+                f"{path}: the column {label_column} holds the atlas's labels, but also "
+                f"'{shorten(cell)}'. Correct or delete that row."
+            )
+    text_columns = [candidate for candidate in columns if candidate.is_text()]
+    name_column = _preferred(text_columns, _NAME_TITLES) if text_columns else label_column
+    return _names_by_label(path, list(zip(label_column.cells, name_column.cells, strict=True)))
+
+
+def _read_rows(path: Path, labels: list[int]) -> list[Row]:
+    """Return the rows that are no comments, with each name in one cell."""
+    text = DelimitedText(read_text(path))
+    lines = [line for line in text.lines() if not line.lstrip().startswith("#")]
+    if text.separator == "\t" and not all(line.startswith("\t") for line in lines):
+        # A leading tab stands for the empty name that pandas gives its row numbers.
+        lines = [line.rstrip() for line in lines]
+    else:
+        lines = [line.strip() for line in lines]
+    try:
+        rows = text.rows(lines)
+    except MalformedTable as error:
+        raise InputError(f"{path} cannot be read as a table ({error}).") from None
+    if text.separator != BLANKS:
+        return rows
+    if _may_end_in_labels(rows, labels):
+        return [[*_join_words(row[:-1]), row[-1]] if len(row) > 2 else row for row in rows]
+    return [_join_words(row) for row in rows]
+
+
+def _may_end_in_labels(rows: list[Row], labels: list[int]) -> bool:
+    """Whether the number that ends each row may be its label, and no part of a name (Area 4)."""
+    rows = [row for row in rows if _is_whole(row[0])]
+    if not all(len(row) > 2 and _is_whole(row[-1]) and not _is_whole(row[-2]) for row in rows):
+        return False
+    first_numbers = _whole_numbers(row[0] for row in rows)
+    last_numbers = _whole_numbers(row[-1] for row in rows)
+    n_names = len({tuple(row[1:-1]) for row in rows})
+    n_labels = len(set(last_numbers) & set(labels))
+    return first_numbers != last_numbers and min(n_names, n_labels) > len(rows) / 2
+
+
+def _join_words(row: Row) -> Row:
+    """Make one name of the words after a label, as in `17 Left Amygdala 255 0 0`."""
+    label, *after_label = row
+    words = list(takewhile(lambda cell: not _is_whole(cell), after_label))
+    if not _is_whole(label) or not words:
+        return row
+    rest = after_label[len(words) :]
+    if len(rest) == 1:  # a lone number ends the name, as in Area 4
+        return [label, " ".join(after_label)]
+    return [label, " ".join(words), *rest]
+
+
+def _workbench_pairs(rows: list[Row]) -> list[tuple[str, str]]:
+    """Return each label and name if the rows are in Workbench's layout, and otherwise nothing.
+
+    Workbench gives a name, then a line with the label and its colour.
+    """
+    pairs = []
+    for name_row, label_row in zip(rows[::2], rows[1::2], strict=False):
+        is_label_row = len(label_row) == _WORKBENCH_CELLS and all(map(_is_whole, label_row))
+        if not is_label_row or _is_whole(name_row[0]):
+            return []
+        pairs.append((label_row[0], " ".join(name_row)))
+    return pairs
+
+
+def _start_of_labelled_rows(rows: list[Row]) -> int | None:
+    """Return the index of the first row with a whole number, if each later row has one too."""
+    has_number = [any(map(_is_whole, row)) for row in rows]
+    if not any(has_number[:HEADER_WITHIN]):
+        return None
+    start = has_number.index(True)
+    return start if all(has_number[start:]) else None
+
+
+def _names_from_list(path: Path, rows: list[Row], labels: list[int]) -> dict[int, str]:
+    """Pair a bare list of names with the atlas's labels, in order."""
+    names = [" ".join(row) for row in rows]
+    if names and names[0].casefold() in (*_NAME_TITLES, "background", "unknown"):
+        del names[0]
+    if len(names) != len(labels):
         raise InputError(
-            f"{path}: the column {header[place] or place + 1} holds the atlas's labels, but also "
-            f"'{shorten(bad[0])}'. Correct or delete that row."
+            f"{path} lists {len(names)} names without labels, but its atlas has "
+            f"{len(labels)} parcels. Give a table with the columns label and name."
         )
-    text = [
-        i for i, cells in enumerate(columns) if any(cells) and not re.fullmatch(NUMBER, cells[0])
-    ]
-    name_cells = columns[_preferred(text, header, _NAME_COLUMNS) if text else place]
-    return _mapping(path, list(zip(columns[place], name_cells, strict=True)))
+    return dict(zip(labels, names, strict=True))
 
 
-def _chosen_column(path: Path, header: list[str], column: str) -> int:
-    if column and column.casefold() in header:
-        return header.index(column.casefold())
-    if column.isdecimal() and 1 <= int(column) <= len(header):
-        return int(column) - 1
-    known = (name or number for number, name in enumerate(header, 1))
+def _columns(rows: list[Row], start: int) -> list[_Column]:
+    """Return the columns of the rows from `start` on. The row before them gives their titles."""
+    cells_by_column = list(zip_longest(*rows[start:], fillvalue=""))
+    titles = [cell.casefold() for cell in rows[start - 1]] if start > 0 else []
+    if _may_be_shifted(titles, cells_by_column):
+        titles = []
+    columns = []
+    for index, cells in enumerate(cells_by_column):
+        title = titles[index] if index < len(titles) else ""
+        columns.append(_Column(index + 1, title, cells))
+    return columns
+
+
+def _may_be_shifted(titles: list[str], cells_by_column: Sequence[Sequence[str]]) -> bool:
+    """Whether each title may belong to the next column: R gives its row numbers no title at all."""
+    one_title_short = bool(titles) and len(titles) == len(cells_by_column) - 1
+    if not one_title_short or not _counts_rows(cells_by_column[0]):
+        return False
+    return titles[0] not in _LABEL_TITLES or all(map(_is_whole, cells_by_column[1]))
+
+
+def _chosen_column(path: Path, columns: list[_Column], choice: str) -> _Column:
+    """Return the column whose title or number the user gave."""
+    for column in columns:
+        if column.title and column.title == choice.casefold():
+            return column
+    if choice.isdecimal() and 1 <= int(choice) <= len(columns):
+        return columns[int(choice) - 1]
     raise InputError(
-        f"--atlas-names {path}:{column}: it has no such column. It has {listing(known, 12)}."
+        f"--atlas-names {path}:{choice}: it has no such column. It has {listing(columns, 12)}."
     )
 
 
-def _label_column(
-    path: Path, header: list[str], columns: Sequence[Cells], labels: list[int]
-) -> int:
+def _find_label_column(path: Path, columns: list[_Column], labels: set[int]) -> _Column:
     """Return the one column that can hold the atlas's labels, and ask if several can."""
-    numbers = {i: _numbers(cells) for i, cells in enumerate(columns)}
-    atlas = set(labels)
-    for i in _other_numbers(header, columns, atlas):
-        del numbers[i]
-    fitting = [i for i in numbers if _fits(columns[i], atlas)]
-    complete = [i for i in fitting if atlas <= set(numbers[i])]
+    ruled_out = _columns_of_other_numbers(columns, labels)
+    possible = [column for column in columns if column not in ruled_out]
+    fitting = [column for column in possible if column.fits(labels)]
+    complete = [column for column in fitting if labels.issubset(column.whole_numbers)]
     if complete:  # a counter that starts at 0 stops short of the last label
-        fitting = [i for i in fitting if i in complete or not _counts_rows(columns[i])]
-    called_label = [i for i in numbers if "label" in header[i] and numbers[i]]
-    if len(called_label) == 1 and header[called_label[0]] == "label":
-        # That name outweighs counters, but a counter may bear it too.
-        named = called_label[0]
-        rivals = [i for i in fitting if i != named and not _counts_rows(columns[i])]
-        if not rivals and not _counts_rows(columns[named]):
-            return named
-    if len({tuple(numbers[i]) for i in fitting}) > 1:
-        choices = [header[i] or str(i + 1) for i in fitting]
+        fitting = [
+            column for column in fitting if column in complete or not _counts_rows(column.cells)
+        ]
+
+    # The title `label` outweighs counters, but a counter may bear it too.
+    titled = _only_column_titled_label(possible)
+    if titled is not None and not _counts_rows(titled.cells):
+        rivals = [column for column in fitting if column is not titled]
+        if all(_counts_rows(rival.cells) for rival in rivals):
+            return titled
+
+    if len({column.whole_numbers for column in fitting}) > 1:
         raise InputError(
-            f"{path}: the atlas's labels could be in the columns {listing(choices)}, which differ. "
+            f"{path}: the atlas's labels could be in the columns {listing(fitting)}, which differ. "
             f"Say which holds the values in the image, as in --atlas-names {path}:COLUMN."
         )
-    candidates = fitting or [i for i in numbers if _is_whole(*columns[i])]
+    candidates = fitting or [column for column in possible if column.is_all_whole()]
     if not candidates:
         raise InputError(f"{path} has no column of whole-number labels. Add one, named label.")
-    return _preferred(candidates, header, _LABEL_COLUMNS)
+    return _preferred(candidates, _LABEL_TITLES)
 
 
-def _fits(cells: Cells, atlas: set[int]) -> bool:
-    # A few gaps or strangers must not rule out the true column in favour of a counter.
-    return len(atlas.intersection(_numbers(cells))) > len(cells) / 2
+def _only_column_titled_label(columns: list[_Column]) -> _Column | None:
+    """Return the column of numbers titled `label`, unless another's title has that word too."""
+    titled = [column for column in columns if "label" in column.title and column.whole_numbers]
+    if len(titled) == 1 and titled[0].title == "label":
+        return titled[0]
+    return None
 
 
-def _holds_distinct_labels(cells: Cells, atlas: set[int]) -> bool:
-    labels = [number for number in _numbers(cells) if number in atlas]
-    return _fits(cells, atlas) and len(set(labels)) == len(labels)
-
-
-def _other_numbers(header: list[str], columns: Sequence[Cells], atlas: set[int]) -> set[int]:
+def _columns_of_other_numbers(columns: list[_Column], labels: set[int]) -> list[_Column]:
     """Return the columns that hold colours, positions, sizes or row numbers."""
-    whole = [i for i, cells in enumerate(columns) if _is_whole(*cells)]
-    # A name alone proves nothing: `mni_label` and `value_in_volume` can be the labels.
-    others = {
-        i
-        for i, name in enumerate(header)
-        if _NOT_LABELS.fullmatch(name) and not _holds_distinct_labels(columns[i], atlas)
-    }
+    titles = [column.title for column in columns]
+    whole_columns = [column for column in columns if column.is_all_whole()]
+    # A title alone proves nothing: `mni_label` and `value_in_volume` can be the labels.
+    others = [
+        column
+        for column in columns
+        if _OTHER_TITLE.fullmatch(column.title) and not column.holds_distinct(labels)
+    ]
     for triple in _TRIPLES:  # in a short table, colours and positions can be distinct by chance
-        if triple <= set(header):
-            others.update(map(header.index, triple))
+        if triple.issubset(titles):
+            others += [columns[titles.index(title)] for title in triple]
+    if not any(titles):
+        return others + _colour_columns(whole_columns)
     # R and pandas number the rows, but pandas writes any other unnamed index in the same place.
-    unnamed = any(header) and header[0] in ("", "unnamed: 0")
-    if unnamed and len(whole) > 1 and _counts_rows(columns[0]):
-        others.add(0)
-    # A colour table has a label, a name, and then red, green, blue and perhaps opacity.
-    is_colour_table = whole in ([0, 2, 3, 4], [0, 2, 3, 4, 5]) and not any(header)
-    if is_colour_table and all(max(_numbers(columns[i])) <= 255 for i in whole[1:]):
-        others.update(whole[1:])
+    first = columns[0]
+    if first.title in ("", "unnamed: 0") and len(whole_columns) > 1 and _counts_rows(first.cells):
+        others.append(first)
     return others
 
 
-def _preferred(candidates: list[int], header: list[str], names: Sequence[str]) -> int:
-    named = [i for name in names for i in candidates if header[i] == name]
-    return (named or candidates)[0]
+def _colour_columns(whole_columns: list[_Column]) -> list[_Column]:
+    """Given a table's columns of whole numbers, return its colours if it is a colour table.
+
+    Such a table has a label, a name, and then red, green, blue and perhaps opacity.
+    """
+    if [column.number for column in whole_columns] not in ([1, 3, 4, 5], [1, 3, 4, 5, 6]):
+        return []
+    colours = whole_columns[1:]
+    if all(max(colour.whole_numbers) <= _BRIGHTEST for colour in colours):
+        return colours
+    return []
 
 
-def _numbers(cells: Cells) -> list[int]:
-    return [int(float(cell)) for cell in cells if _is_whole(cell)]
+def _preferred(candidates: list[_Column], titles: Sequence[str]) -> _Column:
+    """Return the candidate with the earliest of `titles`, or else the first."""
+    for title in titles:
+        for column in candidates:
+            if column.title == title:
+                return column
+    return candidates[0]
 
 
-def _counts_rows(cells: Cells) -> bool:
-    return any(_numbers(cells) == list(range(first, first + len(cells))) for first in (0, 1))
+def _names_by_label(path: Path, pairs: list[tuple[str, str]]) -> dict[int, str]:
+    """Turn pairs of a label's cell and a name into a mapping, without the background (0)."""
+    named_labels = [(int(float(cell)), name) for cell, name in pairs]
+    counts = Counter(label for label, _ in named_labels)
+    repeated = sorted(label for label, count in counts.items() if count > 1)
+    if repeated:
+        raise InputError(f"{path} has several rows for label {listing(repeated)}. Keep one each.")
+    return {label: name or str(label) for label, name in named_labels if label != 0}
 
 
-def _is_whole(*cells: str) -> bool:
-    return all(map(_WHOLE.fullmatch, cells))
+def _counts_rows(cells: Sequence[str]) -> bool:
+    """Whether a column's cells go up in steps of one, from 0 or from 1."""
+    numbers = _whole_numbers(cells)
+    return numbers in (tuple(range(len(cells))), tuple(range(1, len(cells) + 1)))
 
 
-def _rows(path: Path, labels: list[int]) -> list[list[str]]:
-    lines = [line for line in read_text(path).splitlines() if line.strip(" \t,;")]
-    lines = [line for line in lines if not line.lstrip().startswith("#")]
-    separator = separator_of([line.strip() for line in lines])
-    # A leading tab stands for the empty name that pandas gives its row numbers.
-    keep_tab = separator == "\t" and not all(line.startswith("\t") for line in lines)
-    lines = [line.rstrip() if keep_tab else line.strip() for line in lines]
-    try:
-        cells = list(split_rows(lines, separator))
-    except csv.Error as error:
-        raise InputError(f"{path} cannot be read as a table ({error}).") from None
-    if separator != " ":
-        return cells
-    if _end_in_labels([row for row in cells if _is_whole(row[0])], labels):
-        return [[*_join_words(row[:-1]), row[-1]] if len(row) > 2 else row for row in cells]
-    return list(map(_join_words, cells))
+def _whole_numbers(cells: Iterable[str]) -> tuple[int, ...]:
+    return tuple(int(float(cell)) for cell in cells if _is_whole(cell))
 
 
-def _end_in_labels(rows: list[list[str]], labels: list[int]) -> bool:
-    """Whether the number that ends each row may be its label, and no part of a name (Area 4)."""
-    if not all(len(row) > 2 and _is_whole(row[-1]) and not _is_whole(row[-2]) for row in rows):
-        return False
-    first, last = (_numbers(tuple(row[end] for row in rows)) for end in (0, -1))
-    n_names = len({tuple(row[1:-1]) for row in rows})
-    return first != last and min(n_names, len(set(last) & set(labels))) > len(rows) / 2
-
-
-def _join_words(row: list[str]) -> list[str]:
-    """Make one name of the words after a label, as in `17 Left Amygdala 255 0 0`."""
-    words = list(takewhile(lambda cell: not _is_whole(cell), row[1:]))
-    if not _is_whole(row[0]) or not words:
-        return row
-    rest = row[1 + len(words) :]
-    return [row[0], " ".join(words + rest)] if len(rest) == 1 else [row[0], " ".join(words), *rest]
-
-
-def _mapping(path: Path, pairs: list[tuple[str, str]]) -> dict[int, str]:
-    labels = [int(float(label)) for label, _ in pairs]
-    if len(set(labels)) < len(labels):
-        twice = sorted(label for label, count in Counter(labels).items() if count > 1)
-        raise InputError(f"{path} has several rows for label {listing(twice)}. Keep one each.")
-    return {
-        label: name or str(label) for label, (_, name) in zip(labels, pairs, strict=True) if label
-    }
+def _is_whole(cell: str) -> bool:
+    return _WHOLE.fullmatch(cell) is not None
