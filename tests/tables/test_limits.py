@@ -9,6 +9,8 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from collections.abc import Callable
+from typing import NamedTuple
 
 import edfio
 import h5py
@@ -23,6 +25,7 @@ from neurotrait.options import ONE_THREAD
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
 
+# Gives each file in a folder to the reader that its name starts with, within 2 GB.
 READER = """
 import json, resource, sys
 from pathlib import Path
@@ -40,36 +43,62 @@ READERS = {
     "image": loading.read_layer,
     "eeg": lambda path: prepare_recording(path, Recipe(SCALP, (0, 1200), 6, None)),
 }
-resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9,) * 2)
-said = {}
+resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+outcomes = {}
 for path in Path(sys.argv[1]).iterdir():
     try:
-        READERS[path.name.split("-")[0]](path)
-        said[path.name] = "accepted"
+        kind = path.name.partition("-")[0]
+        READERS[kind](path)
+        outcomes[path.name] = "accepted"
     except Exception as error:
-        said[path.name] = f"{type(error).__name__}: {error}"
-print(json.dumps(said))
+        outcomes[path.name] = f"{type(error).__name__}: {error}"
+print(json.dumps(outcomes))
 """
 
+MEGABYTE = 10**6
+# The codes of two kinds of element in a MATLAB file.
+MATLAB_DOUBLES = 9
+MATLAB_COMPRESSED = 15
+# Where some fields of an EDF header start. The signals' own fields take 216 bytes each before
+# the first count of samples.
+EDF_N_RECORDS = 236
+EDF_RECORD_SECONDS = 244
+EDF_N_SIGNALS = 252
+EDF_N_SAMPLES = 256 + len(SCALP) * 216
 
-def nifti(shape, extension=0):
+
+def nifti(shape, extension_bytes=0):
+    """Return a header that claims `shape`, and perhaps an extension, with no data after it."""
     header = nib.Nifti1Header()
     header.set_data_shape(shape)
     header.set_sform(np.eye(4))
-    header["vox_offset"] = 1024 if extension else 352
-    return header.binaryblock + (struct.pack("<iii", 1, extension, 6) if extension else bytes(4))
+    if not extension_bytes:
+        header["vox_offset"] = 352
+        return header.binaryblock + bytes(4)
+    header["vox_offset"] = 1024
+    has_extension, comment_code = 1, 6
+    return header.binaryblock + struct.pack("<iii", has_extension, extension_bytes, comment_code)
+
+
+def gzipped_before_4_gb(content):
+    """Compress `content`, and let 4 GB of zeros follow it."""
+    return gzip.compress(content) + gzip.compress(bytes(MEGABYTE)) * 4000
 
 
 def cifti(old, new):
+    """Return an atlas of four vertices, with `old` in its header replaced by `new`."""
+    long_name = "long enough to make room"
     brain = nib.cifti2.BrainModelAxis.from_surface(np.arange(4), 1_000_000_001, "cortex_left")
-    labels = nib.cifti2.LabelAxis(["long enough to make room"], {1: ("a", (0, 0, 0, 1))})
+    labels = nib.cifti2.LabelAxis([long_name], {1: ("a", (0, 0, 0, 1))})
     content = nib.Cifti2Image(np.ones((1, 4)), (labels, brain)).to_bytes()
     content = content.replace(b"1000000001", b"0000000004").replace(old, new)
     # Shortening the name keeps the header's length.
-    return content.replace(b"long enough to make room", b"x" * (24 - len(new) + len(old)))
+    short_name = b"x" * (len(long_name) - len(new) + len(old))
+    return content.replace(long_name.encode(), short_name)
 
 
 def npy(shape):
+    """Return a header that claims `shape`, with no data after it."""
     file = io.BytesIO()
     header = {"descr": "<f8", "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
@@ -79,34 +108,41 @@ def npy(shape):
 def mat(shape=(3, 5), megabytes=0):
     """Return a file whose one array claims `shape`, and whose values inflate to `megabytes`."""
     file = io.BytesIO()
-    savemat(file, {"a": np.ones((3, 5))})
-    head, array = file.getvalue()[:128], file.getvalue()[128:]
-    array = array.replace(struct.pack("<ii", 3, 5), struct.pack("<ii", *shape))
-    array = array.replace(struct.pack("<II", 9, 120), struct.pack("<II", 9, megabytes * 10**6))
-    stream = zlib.compressobj()
-    start, zeros = (
-        stream.compress(b) + stream.flush(zlib.Z_FULL_FLUSH) for b in (array, bytes(10**6))
+    values = np.ones((3, 5))
+    savemat(file, {"a": values})
+    header, array = file.getvalue()[:128], file.getvalue()[128:]
+    array = array.replace(struct.pack("<ii", *values.shape), struct.pack("<ii", *shape))
+    array = array.replace(
+        struct.pack("<II", MATLAB_DOUBLES, values.nbytes),
+        struct.pack("<II", MATLAB_DOUBLES, megabytes * MEGABYTE),
     )
+    # After a full flush, a compressed block can be repeated as it is.
+    stream = zlib.compressobj()
+    start = stream.compress(array) + stream.flush(zlib.Z_FULL_FLUSH)
+    zeros = stream.compress(bytes(MEGABYTE)) + stream.flush(zlib.Z_FULL_FLUSH)
     body = start + zeros * megabytes
-    return head + struct.pack("<II", 15, len(body)) + body
+    return header + struct.pack("<II", MATLAB_COMPRESSED, len(body)) + body
 
 
-def eeglab(channels):
+def eeglab(n_channels):
     file = io.BytesIO()
-    savemat(file, {"EEG": {"nbchan": channels, "pnts": 9, "srate": 100, "trials": 1}})
+    savemat(file, {"EEG": {"nbchan": n_channels, "pnts": 9, "srate": 100, "trials": 1}})
     return file.getvalue()
 
 
 def hdf5(shape):
+    """Return a file whose one array has `shape`, but no stored values."""
     file = io.BytesIO()
     with h5py.File(file, "w") as content:
         content.create_dataset("a", shape, float, chunks=(10, 10))
     return file.getvalue()
 
 
-def xlsx(rows, repeat=1):
-    empty, file = io.BytesIO(), io.BytesIO()
+def xlsx(rows_xml, repeat=1):
+    """Return an empty workbook with `rows_xml` put into its sheet, `repeat` times over."""
+    empty = io.BytesIO()
     openpyxl.Workbook().save(empty)
+    file = io.BytesIO()
     with (
         zipfile.ZipFile(empty) as old,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new,
@@ -118,75 +154,91 @@ def xlsx(rows, repeat=1):
                     continue
                 part.write(old.read(name).partition(b"<sheetData")[0] + b"<sheetData>")
                 for _ in range(repeat):
-                    part.write(rows)
+                    part.write(rows_xml)
                 part.write(b"</sheetData></worksheet>")
     return file.getvalue()
 
 
-def edf(at, text):
-    signals = [edfio.EdfSignal(np.sin(np.arange(1000.0)), 100, label=name) for name in SCALP]
-    content = edfio.Edf(signals).to_bytes()
-    return content[:at] + text + content[at + len(text) :]
-
-
 def wide_row(number):
+    """Return a row of a sheet whose only cell is in Excel's last column."""
     return b'<row r="%d"><c r="XFD%d"><v>1</v></c></row>' % (number, number)
 
 
+def edf(offset, text):
+    """Return a short recording, with `text` written over its header at `offset`."""
+    signals = [edfio.EdfSignal(np.sin(np.arange(1000.0)), 100, label=name) for name in SCALP]
+    content = edfio.Edf(signals).to_bytes()
+    return content[:offset] + text + content[offset + len(text) :]
+
+
+def biobank_table():
+    """Return 40,000 short rows under a header of 2,001 names."""
+    names = [b"id", *(b"c%d" % number for number in range(2000))]
+    return b",".join(names) + b"\n1,12" * 40_000
+
+
+def wide_in_the_middle():
+    """Return 10,000 rows of numbers, of which the one that is sampled has 100,001 columns."""
+    return b"0,0\n" * 5000 + b"0," * 10**5 + b"0\n0,0" * 4999
+
+
+class Case(NamedTuple):
+    make: Callable[[], bytes]
+    refusal: str
+
+
 CASES = {
-    "image-huge.nii": (lambda: nifti((30_000,) * 3), "the limits are"),
-    "image-long.nii": (lambda: nifti((9, 9, 9, 30_000)), "the limits are"),
-    "image-hollow.nii.gz": (lambda: gzip.compress(nifti((460,) * 3)), "too small for its shape"),
-    "image-endless.nii.gz": (
-        lambda: gzip.compress(nifti((1000,) * 3)) + gzip.compress(bytes(10**6)) * 4000,
-        "the limits are",
+    "image-huge.nii": Case(lambda: nifti((30_000, 30_000, 30_000)), "the limits are"),
+    "image-long.nii": Case(lambda: nifti((9, 9, 9, 30_000)), "the limits are"),
+    "image-hollow.nii.gz": Case(
+        lambda: gzip.compress(nifti((460, 460, 460))), "too small for its shape"
     ),
-    "image-padded.nii.gz": (
-        lambda: gzip.compress(nifti((9,) * 3)) + gzip.compress(bytes(10**6)) * 4000,
-        "is empty",
+    "image-endless.nii.gz": Case(
+        lambda: gzipped_before_4_gb(nifti((1000, 1000, 1000))), "the limits are"
     ),
-    "image-extension.nii.gz": (
-        lambda: gzip.compress(nifti((9,) * 3, 2**31 - 16)) + gzip.compress(bytes(10**6)) * 4000,
-        "failed to read extension",
+    "image-padded.nii.gz": Case(lambda: gzipped_before_4_gb(nifti((9, 9, 9))), "is empty"),
+    "image-extension.nii.gz": Case(
+        lambda: gzipped_before_4_gb(nifti((9, 9, 9), 2**31 - 16)), "failed to read extension"
     ),
-    "image-surface.dlabel.nii": (lambda: cifti(b"0000000004", b"2000000000"), "claims over"),
-    "image-count.dlabel.nii": (
-        lambda: cifti(b'IndexCount="4"', b'IndexCount="2000000000"'),
-        "differ in size",
+    "image-surface.dlabel.nii": Case(lambda: cifti(b"0000000004", b"2000000000"), "claims over"),
+    "image-count.dlabel.nii": Case(
+        lambda: cifti(b'IndexCount="4"', b'IndexCount="2000000000"'), "differ in size"
     ),
-    "image-vertex.dlabel.nii": (lambda: cifti(b">0 1 2 3<", b">0 1 2 9<"), "outside its own"),
-    "array-huge.npy": (lambda: npy((10**6, 10**6)), "damaged"),
-    "array-beyond.npy": (lambda: npy((10**30, 2)), "damaged"),
-    "array-huge.mat": (lambda: mat((10**6, 10**6)), "the limit is"),
-    "array-endless.mat": (lambda: mat(megabytes=4000), "inflates to over"),
-    "array-hdf5.mat": (lambda: hdf5((10**6, 10**6)), "the limit is"),
-    "table-endless.xlsx": (lambda: xlsx(b" " * 10**6, 201), "inflates to 201 MB"),
-    "table-tall.xlsx": (lambda: xlsx(wide_row(2 * 10**9)), "over the limit"),
-    "table-wide.xlsx": (lambda: xlsx(b"".join(map(wide_row, range(1, 30_000)))), "over the limit"),
-    "table-wide.csv": (lambda: b"id" + b"," * 10**5 + b"\na" * 10**5, "the limit is"),
-    "table-biobank.csv": (
-        lambda: b",".join([b"id", *(b"c%d" % n for n in range(2000))]) + b"\n1,12" * 40_000,
-        "40,000 rows of 2,001 columns",
+    "image-vertex.dlabel.nii": Case(lambda: cifti(b">0 1 2 3<", b">0 1 2 9<"), "outside its own"),
+    "array-huge.npy": Case(lambda: npy((10**6, 10**6)), "damaged"),
+    "array-beyond.npy": Case(lambda: npy((10**30, 2)), "damaged"),
+    "array-huge.mat": Case(lambda: mat((10**6, 10**6)), "the limit is"),
+    "array-endless.mat": Case(lambda: mat(megabytes=4000), "inflates to over"),
+    "array-hdf5.mat": Case(lambda: hdf5((10**6, 10**6)), "the limit is"),
+    "array-huge.csv": Case(wide_in_the_middle, "the limit is"),
+    "table-endless.xlsx": Case(lambda: xlsx(b" " * MEGABYTE, 201), "inflates to 201 MB"),
+    "table-tall.xlsx": Case(lambda: xlsx(wide_row(2 * 10**9)), "over the limit"),
+    "table-wide.xlsx": Case(
+        lambda: xlsx(b"".join(map(wide_row, range(1, 30_000)))), "over the limit"
     ),
-    "table-lines.csv": (lambda: b"id" + b"\n1" * 6 * 10**6, "over the limit"),
-    "table-line.csv": (lambda: b"id" + b",12" * 10**6, "over the limit"),
-    "array-huge.csv": (lambda: b"0,0\n" * 5000 + b"0," * 10**5 + b"0\n0,0" * 4999, "the limit is"),
-    "eeg-records.edf": (lambda: edf(236, b"99999999"), "promises 99999999 records"),
-    "eeg-slow.edf": (lambda: edf(244, b"99999999"), "is sampled at"),
-    "eeg-forever.edf": (lambda: edf(244, b"inf     "), "damaged"),
-    "eeg-signals.edf": (lambda: edf(252, b"9999"), "damaged"),
-    "eeg-samples.edf": (lambda: edf(256 + 19 * 216, b"99999999"), "damaged"),
-    "eeg-channels.vhdr": (lambda: b"[Common Infos]\nNumberOfChannels=2000000000\n", "the limit is"),
-    "eeg-channels.set": (lambda: eeglab(2e9), "claims 2,000,000,000 channels"),
-    "eeg-endless.set": (lambda: mat(megabytes=4000), "inflates to over"),
+    "table-wide.csv": Case(lambda: b"id" + b"," * 10**5 + b"\na" * 10**5, "the limit is"),
+    "table-biobank.csv": Case(biobank_table, "40,000 rows of 2,001 columns"),
+    "table-lines.csv": Case(lambda: b"id" + b"\n1" * 6 * 10**6, "over the limit"),
+    "table-line.csv": Case(lambda: b"id" + b",12" * 10**6, "over the limit"),
+    "eeg-records.edf": Case(lambda: edf(EDF_N_RECORDS, b"99999999"), "promises 99999999 records"),
+    "eeg-slow.edf": Case(lambda: edf(EDF_RECORD_SECONDS, b"99999999"), "is sampled at"),
+    "eeg-forever.edf": Case(lambda: edf(EDF_RECORD_SECONDS, b"inf     "), "damaged"),
+    "eeg-signals.edf": Case(lambda: edf(EDF_N_SIGNALS, b"9999"), "damaged"),
+    "eeg-samples.edf": Case(lambda: edf(EDF_N_SAMPLES, b"99999999"), "damaged"),
+    "eeg-channels.vhdr": Case(
+        lambda: b"[Common Infos]\nNumberOfChannels=2000000000\n", "the limit is"
+    ),
+    "eeg-channels.set": Case(lambda: eeglab(2e9), "claims 2,000,000,000 channels"),
+    "eeg-endless.set": Case(lambda: mat(megabytes=4000), "inflates to over"),
 }
 
 
 @pytest.fixture(scope="module")
-def said(tmp_path_factory):
+def outcomes(tmp_path_factory):
+    """Read every case in one process with capped memory, and return what each raised."""
     folder = tmp_path_factory.mktemp("limits")
-    for name, (make, _) in CASES.items():
-        (folder / name).write_bytes(make())
+    for name, case in CASES.items():
+        (folder / name).write_bytes(case.make())
     result = subprocess.run(
         [sys.executable, "-c", READER, folder],
         env=os.environ | ONE_THREAD,
@@ -197,6 +249,6 @@ def said(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_refused_within_2_gb(said, name):
-    assert said[name].startswith("InputError")
-    assert CASES[name][1] in said[name]
+def test_refused_within_2_gb(outcomes, name):
+    assert outcomes[name].startswith("InputError")
+    assert CASES[name].refusal in outcomes[name]

@@ -3,8 +3,9 @@
 import json
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -21,6 +22,14 @@ _SEXES = {
 
 Meanings = dict[str, str]
 """A code, as `value_key` spells it, to what it stands for."""
+
+
+class _Code(NamedTuple):
+    """One entry of --codes, as the user gave it."""
+
+    column: str
+    code: Any
+    meaning: str | None
 
 
 def value_key(value: str, column: str) -> str:
@@ -42,34 +51,64 @@ def is_known(cells: pd.Series) -> pd.Series:
 
 
 def value_keys(column: pd.Series) -> pd.Series:
+    """Return the `value_key` of each cell. Missing cells stay missing."""
     keys = {value: value_key(value, column.name) for value in column.dropna().unique()}
     return column.map(keys).astype("str")
 
 
 def parse_codes(codes: Codes) -> dict[str, Meanings]:
     """Return each column's meanings, from `SEX:1=male,2=female` or `{"SEX": {1: "male"}}`."""
-    if isinstance(codes, Mapping):
-        given = [(name, code, word) for name, own in codes.items() for code, word in own.items()]
-    else:
-        given = [triple for item in several(codes) for triple in _triples(item)]
-    found: dict[str, Meanings] = {}
-    for name, code, word in given:
-        own = found.setdefault(name.strip().casefold(), {})
+    by_column: dict[str, Meanings] = {}
+    for column, code, word in _each_code(codes):
+        meanings = by_column.setdefault(column.strip().casefold(), {})
+        key = value_key(str(code), "")
         meaning = "n/a" if word is None else str(word).strip()
-        if own.setdefault(value_key(str(code), ""), meaning) != meaning:
-            raise InputError(f"--codes gives {name} {code} two meanings. Keep one.")
-    return found
+        if key in meanings and meanings[key] != meaning:
+            raise InputError(f"--codes gives {column} {code} two meanings. Keep one.")
+        meanings[key] = meaning
+    return by_column
+
+
+def _each_code(codes: Codes) -> Iterator[_Code]:
+    if isinstance(codes, Mapping):
+        for column, meanings in codes.items():
+            for code, meaning in meanings.items():
+                yield _Code(column, code, meaning)
+    else:
+        for typed in several(codes):
+            yield from _parse_typed_codes(typed)
+
+
+def _parse_typed_codes(typed: str) -> list[_Code]:
+    """Split `SEX:1=male,2=female`. A column's name may have colons, and a code may be `>=90`."""
+    malformed = InputError(
+        f"--codes {shorten(typed)}: write a column and its codes, as in SEX:1=male,2=female."
+    )
+    before_first_meaning = typed.partition("=")[0]
+    column, _, first_code = before_first_meaning.rpartition(":")
+    if not column or not first_code:
+        raise malformed
+    codes = []
+    for pair in typed.removeprefix(f"{column}:").split(","):
+        sides = re.split("(?<![<>])=", pair)
+        if len(sides) != 2 or not all(side.strip() for side in sides):
+            raise malformed
+        code, meaning = sides
+        codes.append(_Code(column, code, meaning))
+    return codes
 
 
 def decode(column: pd.Series, meanings: Meanings) -> pd.Series:
     """Replace the codes in a column. Its other values stay."""
     keys = column.map(lambda cell: value_key(cell, ""), na_action="ignore")
-    coded = keys.isin(list(meanings))
-    words = keys[coded].map(lambda key: meanings[key]).astype("str")
-    return column.mask(coded, words.mask(words.str.casefold().isin(MISSING)))
+    is_code = keys.isin(list(meanings))
+    words = keys[is_code].map(lambda key: meanings[key]).astype("str")
+    words = words.mask(words.str.casefold().isin(MISSING))
+    return column.mask(is_code, words)
 
 
 def check_used(name: str, meanings: Meanings, cells: pd.Series) -> None:
+    """Refuse codes of which the column `name` has none."""
     if not any(value_key(cell, "") in meanings for cell in cells.dropna().unique()):
         raise InputError(
             f"--codes {shorten(name)}: that column has no value {listing(meanings)}. "
@@ -79,7 +118,8 @@ def check_used(name: str, meanings: Meanings, cells: pd.Series) -> None:
 
 def sidecar_sexes(table: Path, cells: pd.Series) -> Meanings:
     """Return the sexes that a table's BIDS sidecar gives for a column's codes."""
-    path, column = table.with_suffix(".json"), str(cells.name)
+    path = table.with_suffix(".json")
+    column = str(cells.name)
     if not path.is_file():
         return {}
     try:
@@ -91,43 +131,36 @@ def sidecar_sexes(table: Path, cells: pd.Series) -> Meanings:
             f"{path} may explain the codes of {column}, but is not valid JSON "
             f"({shorten(str(error))}). Correct it, or move it away."
         ) from None
-    try:
-        levels = {name.casefold(): own for name, own in sidecar.items()}[column.casefold()]
-        words = {
-            code: str(text["Description"] if isinstance(text, dict) else text)
-            .strip(" .")
-            .casefold()
-            for code, text in levels["Levels"].items()
-        }
-    except (LookupError, TypeError, AttributeError):  # it gives no levels for this column
-        return {}
+    words = _described_levels(sidecar, column)
     return {value_key(code, ""): _SEXES[word] for code, word in words.items() if word in _SEXES}
 
 
+def _described_levels(sidecar: Any, column: str) -> dict[str, str]:
+    """Return a sidecar's description of each of a column's levels, in lower case."""
+    words = {}
+    try:
+        entries = {name.casefold(): entry for name, entry in sidecar.items()}
+        for code, level in entries[column.casefold()]["Levels"].items():
+            description = level["Description"] if isinstance(level, dict) else level
+            words[code] = str(description).strip(" .").casefold()
+    except (LookupError, TypeError, AttributeError):  # it gives no levels for this column
+        return {}
+    return words
+
+
 def spell_sex(column: pd.Series, levels: Meanings) -> pd.Series:
-    """Write the known spellings as `female` and `male`."""
+    """Write the known spellings, and the codes in `levels`, as `female` and `male`."""
     spellings = _SEXES | levels
 
     def spell(cell: str) -> str | None:
         # Some tables repeat the value for each scan: `F,F`.
         listed = value_key(cell, "").strip(" .,;").split(",")
-        parts = {value_key(part, "") for part in listed} - MISSING
-        return spellings.get(parts.pop()) if len(parts) == 1 else None
+        keys = {value_key(part, "") for part in listed} - MISSING
+        return spellings.get(keys.pop()) if len(keys) == 1 else None
 
-    known = column.map({cell: spell(cell) for cell in column.dropna().unique()})
+    spelt = column.map({cell: spell(cell) for cell in column.dropna().unique()})
     # Beside an unknown word and no F, M need not mean male (Spanish: H, M).
-    if known.nunique() < 2 and known.count() < column.count():
+    has_unknown_words = spelt.count() < column.count()
+    if has_unknown_words and spelt.nunique() < 2:
         return column
-    return known.astype("str").fillna(column)
-
-
-def _triples(item: str) -> list[tuple[str, str, str]]:
-    name, _, first = item.partition("=")[0].rpartition(":")
-    pairs = [re.split("(?<![<>])=", pair) for pair in item[len(name) + 1 :].split(",")]
-    if not (name and first) or any(
-        len(pair) != 2 or not all(map(str.strip, pair)) for pair in pairs
-    ):
-        raise InputError(
-            f"--codes {shorten(item)}: write a column and its codes, as in SEX:1=male,2=female."
-        )
-    return [(name, code, word) for code, word in pairs]
+    return spelt.astype("str").fillna(column)

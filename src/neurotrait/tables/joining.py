@@ -26,93 +26,118 @@ def add_columns(
     Also return the ids of `other` as `table` has them. The tables must agree on the `used`
     columns. In any other column `table` outranks `other`, unless they are of `equal_rank`.
     """
-    ids, joins = match_ids(list(other[ID]), list(table[ID].unique()))
+    ids, id_notes = match_ids(list(other[ID]), list(table[ID].unique()))
     if not any(ids):
         raise InputError(
             f"No id in {path} ({listing(other[ID], 3)}) is among the others "
             f"({listing(table[ID], 3)}). Use the same ids everywhere."
         )
-    notes.extend(joins)
-    names = _counterparts(table, other)
-    n_new = sum(ours is None for ours in names.values())
-    check_size(f"The table joined with {path}", len(table), table.shape[1] + n_new)
-    matched = pd.Series(ids, other[ID], "str")
-    aligned = other.set_axis(ids)[matched.notna().to_numpy()].reindex(table[ID].to_numpy())
-    aligned = aligned.set_axis(table.index)
+    notes.extend(id_notes)
+    counterparts = _counterparts(table, other)
+    n_new = sum(counterpart is None for counterpart in counterparts.values())
+    check_size(f"The table joined with {path}", len(table), len(table.columns) + n_new)
+    aligned = _in_order_of(table, other, ids)
 
-    table, added = table.copy(deep=False), {}
-    used_names = {column_key(name) for name in used}
-    for name, our_name in names.items():
-        theirs = aligned[name]
-        if our_name is None or _other_coding_of_sex(table[our_name], theirs):
-            added[name] = theirs
+    table = table.copy(deep=False)
+    added = {}
+    used_keys = {column_key(name) for name in used}
+    for name, counterpart in counterparts.items():
+        incoming = aligned[name]
+        if counterpart is None or _is_other_coding_of_sex(table[counterpart], incoming):
+            added[name] = incoming
             continue
-        ours = table[our_name]
-        both = is_known(ours) & is_known(theirs)
-        differing = table[ID][both][~_agree(ours[both], theirs[both])]
-        if differing.empty:
-            table[our_name] = _filled(ours, theirs, table[ID], notes)
+        existing = table[counterpart]
+        both_known = is_known(existing) & is_known(incoming)
+        agreeing = _agree(existing[both_known], incoming[both_known])
+        differing_ids = table[ID][both_known][~agreeing]
+        if differing_ids.empty:
+            table[counterpart] = _filled(existing, incoming, table[ID], notes)
             continue
+
         # Columns that mostly differ, such as two dates, only share a name.
-        contradiction = equal_rank and len(differing) <= both.sum() / 2
-        if contradiction or column_key(name) in used_names:
+        contradiction = equal_rank and len(differing_ids) <= both_known.sum() / 2
+        if contradiction or column_key(name) in used_keys:
+            first_table = "the table before it" if equal_rank else "the cohort"
             raise InputError(
-                f"{path} and {'the table before it' if equal_rank else 'the cohort'} differ in "
-                f"{name} for {listing(differing.unique())}. Correct one, or rename the column in "
-                "that table."
+                f"{path} and {first_table} differ in {name} for "
+                f"{listing(differing_ids.unique())}. Correct one, or rename the column in that "
+                "table."
             )
-        if name.casefold() != our_name.casefold():
-            added[name] = theirs
+        if name.casefold() != counterpart.casefold():  # Sex beside Gender
+            added[name] = incoming
         elif equal_rank:
             new_name = _free_name(name, [*table, *other, *added])
-            added[new_name] = theirs
+            added[new_name] = incoming
             notes.add(f"Two tables have unlike columns {name}. The later one is {new_name}.")
         else:
             note = f"The added table gives other values of {name}. That column of it was not read."
-            notes.add(note, about=differing.unique())
-    return pd.concat([table, *(cells.rename(n) for n, cells in added.items())], axis=1), matched
+            notes.add(note, about=differing_ids.unique())
+
+    new_columns = [cells.rename(name) for name, cells in added.items()]
+    return pd.concat([table, *new_columns], axis=1), pd.Series(ids, index=other[ID], dtype="str")
+
+
+def _in_order_of(table: pd.DataFrame, other: pd.DataFrame, ids: list[str | None]) -> pd.DataFrame:
+    """Return a row of `other` for each row of `table`, empty where it has none.
+
+    `ids` gives the id in `table` of each row of `other`.
+    """
+    is_matched = [id_ is not None for id_ in ids]
+    by_id = other.set_axis(ids)[is_matched]
+    return by_id.reindex(table[ID].to_numpy()).set_axis(table.index)
 
 
 def _counterparts(table: pd.DataFrame, other: pd.DataFrame) -> dict[str, str | None]:
     """Map each column of `other` to the column of `table` that means the same, if there is one."""
-    ours = {name.casefold(): name for name in table}
-    theirs = {name.casefold() for name in other}
+    columns_by_key = {name.casefold(): name for name in table}
+    other_keys = {name.casefold() for name in other}
     # Sex and Gender are one column, unless a table has both and so tells them apart.
-    for name, synonym in (SEX_COLUMNS, SEX_COLUMNS[::-1]):
-        if name in ours and name not in theirs:
-            ours.setdefault(synonym, ours[name])
-    return {name: ours.get(name.casefold()) for name in other.columns.drop(ID)}
+    sex, gender = SEX_COLUMNS
+    for key, synonym in ((sex, gender), (gender, sex)):
+        if key in columns_by_key and key not in other_keys:
+            columns_by_key.setdefault(synonym, columns_by_key[key])
+    return {name: columns_by_key.get(name.casefold()) for name in other.columns.drop(ID)}
 
 
-def _other_coding_of_sex(ours: pd.Series, theirs: pd.Series) -> bool:
+def _is_other_coding_of_sex(existing: pd.Series, incoming: pd.Series) -> bool:
     """Whether Sex and Gender share no value, as with 1 and 2 beside female and male."""
-    if str(ours.name).casefold() == str(theirs.name).casefold():
+    if str(existing.name).casefold() == str(incoming.name).casefold():
         return False
-    our_values, their_values = (set(value_keys(c[is_known(c)])) for c in (ours, theirs))
-    in_words = our_values | their_values <= {"female", "male"}
-    return bool(our_values) and not in_words and our_values.isdisjoint(their_values)
+    existing_values = _known_values(existing)
+    incoming_values = _known_values(incoming)
+    in_words = (existing_values | incoming_values) <= {"female", "male"}
+    return bool(existing_values) and not in_words and existing_values.isdisjoint(incoming_values)
 
 
-def _agree(ours: pd.Series, theirs: pd.Series) -> pd.Series:
+def _known_values(cells: pd.Series) -> set[str]:
+    return set(value_keys(cells[is_known(cells)]))
+
+
+def _agree(existing: pd.Series, incoming: pd.Series) -> pd.Series:
     """Compare cells as values: `30.5` agrees with `30,50`."""
-    our_keys, their_keys = value_keys(ours), value_keys(theirs)
-    our_numbers, their_numbers = (
-        pd.to_numeric(keys.str.replace(",", "."), errors="coerce")
-        for keys in (our_keys, their_keys)
-    )
-    return (our_keys == their_keys) | (our_numbers == their_numbers)
+    existing_keys = value_keys(existing)
+    incoming_keys = value_keys(incoming)
+    same_number = _as_numbers(existing_keys) == _as_numbers(incoming_keys)
+    return (existing_keys == incoming_keys) | same_number
 
 
-def _filled(ours: pd.Series, theirs: pd.Series, ids: pd.Series, notes: Notes) -> pd.Series:
-    gaps = ~is_known(ours) & is_known(theirs)
+def _as_numbers(cells: pd.Series) -> pd.Series:
+    return pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+
+
+def _filled(existing: pd.Series, incoming: pd.Series, ids: pd.Series, notes: Notes) -> pd.Series:
+    """Return the `existing` column, with its gaps filled from the `incoming` one."""
+    gaps = ~is_known(existing) & is_known(incoming)
     if gaps.any():
         people = counted(ids[gaps].nunique(), "person")
-        notes.add(f"{ours.name} was missing for {people}, and was taken from the added table.")
-    return ours.mask(gaps, theirs)
+        notes.add(f"{existing.name} was missing for {people}, and was taken from the added table.")
+    return existing.mask(gaps, incoming)
 
 
 def _free_name(name: str, taken: Sequence[str]) -> str:
-    keys, number = {other.casefold() for other in taken}, 2
-    while f"{name}_{number}".casefold() in keys:
+    """Return the first of `name_2`, `name_3` and so on that is not taken."""
+    taken_keys = {other.casefold() for other in taken}
+    number = 2
+    while f"{name}_{number}".casefold() in taken_keys:
         number += 1
     return f"{name}_{number}"

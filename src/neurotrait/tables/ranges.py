@@ -14,9 +14,10 @@ def within(labels: np.ndarray, ranges: str) -> np.ndarray | None:
         return None
     chosen = np.zeros(len(labels), bool)
     for part in ranges.split(","):
-        ends = [int(end) for end in part.split("-")]
-        inside = (labels >= ends[0]) & (labels <= ends[-1])
-        if not inside.any() or ends[-1] > labels.max():
+        first, _, last = part.partition("-")
+        lowest, highest = int(first), int(last or first)
+        inside = (labels >= lowest) & (labels <= highest)
+        if not inside.any() or highest > labels.max():
             return None
         chosen |= inside
     return chosen
