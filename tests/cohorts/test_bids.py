@@ -7,12 +7,14 @@ import pytest
 
 from neurotrait import InputError
 from neurotrait.cohorts import bids
+from neurotrait.notes import Notes
 
 
 def choose(people, *select):
     """Return the files that are read, from a mapping of path to person."""
     wanted = bids.wanted_entities(select)
-    files = bids.narrow({name: bids.entities(PurePosixPath(name)) for name in people}, wanted, [])
+    all_files = {name: bids.entities(PurePosixPath(name)) for name in people}
+    files = bids.narrow(all_files, wanted, Notes())
     bids.check_repeats(files, {name: people[name] for name in files}, wanted)
     return list(files)
 
@@ -35,10 +37,12 @@ def test_every_key_is_parsed(path, expected):
 
 @pytest.mark.parametrize("key", ["feature", "desc", "cleaning", "acq", "site"])
 def test_one_persons_alternatives_are_asked_about(key):
-    people = {f"sub-{n}_{key}-{value}.csv": n for n in "12" for value in ("no-gsr", "no-scrub")}
+    no_gsr = {f"sub-{person}_{key}-no-gsr.csv": person for person in ("1", "2")}
+    no_scrub = {f"sub-{person}_{key}-no-scrub.csv": person for person in ("1", "2")}
+    people = no_gsr | no_scrub
     with pytest.raises(InputError, match=f"no-gsr, no-scrub. Choose with --select {key}=no-gsr"):
         choose(people)
-    assert choose(people, f"{key}=no-scrub") == list(people)[1::2]
+    assert choose(people, f"{key}=no-scrub") == list(no_scrub)
     assert choose(people, f"{key}=all") == list(people)
 
 
@@ -52,10 +56,11 @@ def test_one_persons_alternatives_are_asked_about(key):
     ],
 )
 def test_alternatives_are_not_mixed_between_people(first, second, key):
-    people = {first.format(n): n for n in "123"} | {second.format(4): "4"}
+    majority = {first.format(person): person for person in ("1", "2", "3")}
+    people = majority | {second.format("4"): "4"}
     with pytest.raises(InputError, match=rf"x \(3 people\), \w+ \(1 person\).*--select {key}=x"):
         choose(people)
-    assert choose(people, f"{key}=x") == list(people)[:3]
+    assert choose(people, f"{key}=x") == list(majority)
     assert choose(people, f"{key}=all") == list(people)
 
 

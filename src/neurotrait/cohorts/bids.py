@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
@@ -13,7 +13,9 @@ from neurotrait.notes import Notes
 from neurotrait.tables.ids import bare_id, stem_of, unpadded
 
 Entities = dict[str, str]
+"""The `key-value` pairs of a name, as in `{"sub": "01", "task": "rest"}`."""
 ALL = "all"
+"""The value with which a user keeps the files of every value of a key."""
 NONE = "none"
 """The value of a key that a name lacks."""
 FILE = "file"
@@ -50,13 +52,12 @@ _HYPHEN_BEFORE_KEY = re.compile(r"-(?=(?:ses|task|acq|run|dir|desc)-)")
 
 def entities(path: PurePath) -> Entities:
     """Return every `key-value` in a file's name, and the task and processing in its folders'."""
-    found = {
-        key: value
-        for folder in path.parts[:-1]
-        for key, value in _pairs(folder).items()
-        if key in _PROCESSING or key == "task"
-    }
-    return found | _pairs(stem_of(path.name))
+    inherited = {}
+    for folder in path.parts[:-1]:
+        for key, value in _pairs(folder).items():
+            if key in _PROCESSING or key == "task":
+                inherited[key] = value
+    return inherited | _pairs(stem_of(path.name))
 
 
 def _pairs(name: str) -> Entities:
@@ -70,8 +71,9 @@ def _usual_key(key: str) -> str:
     return "atlas" if key == "seg" else key
 
 
-def same(a: str, b: str) -> bool:
-    return _plain(a) == _plain(b)
+def same(value: str, other: str) -> bool:
+    """Whether two values differ at most in letter case and leading zeros."""
+    return _plain(value) == _plain(other)
 
 
 def _plain(value: str) -> str:
@@ -79,7 +81,7 @@ def _plain(value: str) -> str:
 
 
 def wanted_entities(select: Sequence[str], **named: str | None) -> Entities:
-    """Gather `--task` and its kin, and each `--select KEY=VALUE`."""
+    """Gather the values that the user chose, with options such as --task or with --select."""
     wanted = {key: str(value) for key, value in named.items() if value is not None}
     for item in select:
         key, _, value = item.partition("=")
@@ -102,24 +104,26 @@ def narrow(files: Mapping[str, Entities], wanted: Entities, notes: Notes) -> dic
     """
     kept = dict(files)
     for key, value in wanted.items():
-        if value != ALL:
-            kept = _with_path(kept, value) if key == FILE else _with_value(kept, key, value)
+        if value == ALL:
+            continue
+        kept = _with_path(kept, value) if key == FILE else _with_value(kept, key, value)
     tasks = values_of(kept, "task")
     if len(tasks) > 1 and "task" not in wanted:
         resting = [task for task in tasks if task.casefold().startswith("rest")]
         if len(resting) != 1:
             raise InputError(f"There are several tasks: {listing(tasks, 12)}. Choose with --task.")
         notes.add(f"Of the tasks {listing(tasks)}, only {resting[0]} was read (see --task).")
-        kept = {name: found for name, found in kept.items() if found.get("task") == resting[0]}
+        kept = {name: pairs for name, pairs in kept.items() if pairs.get("task") == resting[0]}
     return kept
 
 
 def _with_path(files: Mapping[str, Entities], patterns: str) -> dict[str, Entities]:
-    each = patterns.casefold().split(",")
+    """Keep the files whose path fits one of the comma-separated `patterns`."""
+    choices = patterns.casefold().split(",")
     kept = {
-        name: found
-        for name, found in files.items()
-        if any(fnmatchcase(name.casefold(), pattern) for pattern in each)
+        name: pairs
+        for name, pairs in files.items()
+        if any(fnmatchcase(name.casefold(), pattern) for pattern in choices)
     }
     if not kept:
         raise InputError(
@@ -130,8 +134,9 @@ def _with_path(files: Mapping[str, Entities], patterns: str) -> dict[str, Entiti
 
 
 def _with_value(files: Mapping[str, Entities], key: str, values: str) -> dict[str, Entities]:
-    each = set(map(_plain, values.split(",")))
-    kept = {name: found for name, found in files.items() if _plain(found.get(key, NONE)) in each}
+    """Keep the files whose `key` has one of the comma-separated `values`."""
+    choices = {_plain(value) for value in values.split(",")}
+    kept = {name: pairs for name, pairs in files.items() if _plain(pairs.get(key, NONE)) in choices}
     if not kept:
         present = values_of(files, key)
         hint = f"They have {key} {listing(present, 12)}." if present else f"None names a {key}."
@@ -148,52 +153,65 @@ def check_repeats(
     """
     keys = {key for name in people for key in files[name]}
     for key in sorted(keys.difference(_REPEATS, wanted)):
-        values: dict[str, set[str]] = defaultdict(set)
-        spellings: dict[str, str] = {}
-        for name, person in people.items():
-            value = files[name].get(key, NONE)
-            values[person].add(spellings.setdefault(_plain(value), value))
-        if len(spellings) == 1 or (key not in _PROCESSING and _is_part_of_ids(values)):
+        values_by_person = _values_by_person(files, people, key)
+        all_values = {value for values in values_by_person.values() for value in values}
+        if len(all_values) == 1:
             continue
-        _check_each_person(key, values)
+        if key not in _PROCESSING and _is_part_of_ids(values_by_person):
+            continue
+        _check_each_person(key, values_by_person)
         # A name without a task may well be a resting scan's, but hardly another task's.
-        other_task = key == "task" and not any(name.startswith("rest") for name in spellings)
-        if key not in _CIRCUMSTANCES or other_task:
-            _check_between_people(key, values)
+        any_resting = any(_plain(value).startswith("rest") for value in all_values)
+        if key not in _CIRCUMSTANCES or (key == "task" and not any_resting):
+            _check_between_people(key, values_by_person)
 
 
-def _is_part_of_ids(values: Mapping[str, set[str]]) -> bool:
+def _values_by_person(
+    files: Mapping[str, Entities], people: Mapping[str, str], key: str
+) -> dict[str, set[str]]:
+    """Return each person's values of `key`. Values that are the `same` get their first spelling."""
+    values_by_person = defaultdict(set)
+    first_spellings: dict[str, str] = {}
+    for name, person in people.items():
+        value = files[name].get(key, NONE)
+        spelling = first_spellings.setdefault(_plain(value), value)
+        values_by_person[person].add(spelling)
+    return values_by_person
+
+
+def _is_part_of_ids(values_by_person: Mapping[str, set[str]]) -> bool:
     """Whether a key's values only spell their people's ids, as in `pt-07` or `swasub-07`."""
-
-    def words(text: str) -> set[str]:
-        return set(re.findall(_WORD, unpadded(text.casefold())))
-
-    return all(
-        value == NONE or words(value) & words(bare_id(person))
-        for person, theirs in values.items()
-        for value in theirs
-    )
+    for person, values in values_by_person.items():
+        for value in values:
+            if value != NONE and _words(value).isdisjoint(_words(bare_id(person))):
+                return False
+    return True
 
 
-def _check_each_person(key: str, values: Mapping[str, set[str]]) -> None:
-    for person, theirs in values.items():
-        if len(theirs) > 1:
+def _words(text: str) -> set[str]:
+    return set(re.findall(_WORD, unpadded(text.casefold())))
+
+
+def _check_each_person(key: str, values_by_person: Mapping[str, set[str]]) -> None:
+    """Refuse to combine one person's files that differ in `key`."""
+    for person, values in values_by_person.items():
+        if len(values) > 1:
             raise InputError(
-                f"{person} has files with {key} {listing(sorted(theirs), 12)}. Choose with "
-                f"{_option(key)}{min(theirs)}, or combine them with {_option(key)}{ALL}."
+                f"{person} has files with {key} {listing(sorted(values), 12)}. Choose with "
+                f"{_option(key)}{min(values)}, or combine them with {_option(key)}{ALL}."
             )
 
 
-def _check_between_people(key: str, values: Mapping[str, set[str]]) -> None:
-    people: dict[str, list[str]] = defaultdict(list)
-    for person, (value,) in values.items():
-        people[value].append(person)
-    named = [theirs for value, theirs in people.items() if value != NONE]
+def _check_between_people(key: str, values_by_person: Mapping[str, set[str]]) -> None:
+    """Refuse a cohort whose people differ in `key`. Each person has just one value by now."""
+    n_people = Counter(value for values in values_by_person.values() for value in values)
+    n_values = len(n_people.keys() - {NONE})
+    n_people_with_value = n_people.total() - n_people[NONE]
     # A value for nearly every person is a label, such as a serial number, and not a method.
-    if key not in _PROCESSING and len(named) > max(2, sum(map(len, named)) / 2):
+    if key not in _PROCESSING and n_values > max(2, n_people_with_value / 2):
         return
-    ranked = sorted(people, key=lambda value: (-len(people[value]), value))
-    counts = (f"{value} ({counted(len(people[value]), 'person')})" for value in ranked)
+    ranked = sorted(n_people, key=lambda value: (-n_people[value], value))
+    counts = (f"{value} ({counted(n_people[value], 'person')})" for value in ranked)
     raise InputError(
         f"People's files differ in {key}: {listing(counts)}. A study could mistake that for a "
         f"difference between the people. Choose with {_option(key)}{ranked[0]}, or, if they were "
@@ -202,10 +220,12 @@ def _check_between_people(key: str, values: Mapping[str, set[str]]) -> None:
 
 
 def values_of(files: Mapping[str, Entities], key: str) -> list[str]:
-    return sorted({found[key] for found in files.values() if key in found})
+    """Return the different values that the files have for `key`, in order."""
+    return sorted({pairs[key] for pairs in files.values() if key in pairs})
 
 
 def _option(key: str) -> str:
+    """Return what a user types before a value of `key` to choose it."""
     return f"{_OPTIONS[key]} " if key in _OPTIONS else f"--select {key}="
 
 
@@ -225,11 +245,14 @@ def credit(root: Path) -> str | None:
     if "GeneratedBy" in facts or "PipelineDescription" in facts:
         return None
     try:
-        authors = facts.get("Authors") or []
-        first = authors[0] if authors else ""
-        if len(authors) > 1:
-            first += " et al."
-        known = "; ".join(filter(None, [first, facts.get("DatasetDOI")]))
-        return f"“{facts['Name']}” ({known})" if known else None
+        details = [_authors_in_short(facts.get("Authors")), facts.get("DatasetDOI")]
+        source = "; ".join(detail for detail in details if detail)
+        return f"“{facts['Name']}” ({source})" if source else None
     except (LookupError, TypeError):
         return None
+
+
+def _authors_in_short(authors: Sequence[str] | None) -> str:
+    if not authors:
+        return ""
+    return authors[0] if len(authors) == 1 else authors[0] + " et al."

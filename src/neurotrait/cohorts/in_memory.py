@@ -1,5 +1,6 @@
 """Recordings that a Python caller holds in memory, standing where files otherwise do."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,10 @@ ROOT = Path("input")
 
 @dataclass(frozen=True)
 class InMemory:
+    """One scan or recording that was given as a Python object."""
+
     name: str
+    """What messages and tables call it, in place of a file's name."""
     owner: str
     """The person's id, as the caller wrote it."""
     value: Any
@@ -33,30 +37,42 @@ def hold(
     what: str,
     state: Callable[[InMemory], tuple[int, str]],
 ) -> dict[str, InMemory]:
-    """Name each recording in a mapping from id to one of `kinds`, or to a list of them."""
-    held: dict[str, InMemory] = {}
+    """Name each recording in a mapping from id to one of `kinds`, or to a list of them.
+
+    `what` describes the `kinds` in messages.
+    """
+    by_name: dict[str, InMemory] = {}
     for key, given in people.items():
-        owner, runs = str(key).strip(), given if isinstance(given, list | tuple) else [given]
-        for number, value in enumerate(runs, 1):
+        owner = str(key).strip()
+        runs = given if isinstance(given, list | tuple) else [given]
+        for name, value in zip(_run_names(owner, len(runs)), runs, strict=True):
             if not isinstance(value, kinds):
                 raise InputError(
                     f"input[{key!r}] holds a {type(value).__name__}. "
                     f"Give {what}, or a list of them."
                 )
-            # Padded, since a person's runs are taken in the order of their names.
-            name = f"{owner} run {number:0{len(str(len(runs)))}}" if len(runs) > 1 else owner
-            if name in held:
+            if name in by_name:
                 raise InputError(
                     f"input has the id {owner} twice. Put a person's runs in one list."
                 )
-            held[name] = InMemory(name, owner, value, state)
-    if not held:
+            by_name[name] = InMemory(name, owner, value, state)
+    if not by_name:
         raise InputError(f"input is empty. Map each person's id to {what}.")
-    return dict(sorted(held.items()))  # as files are, so that the mapping's order changes nothing
+    # Sorted as files are, so that the mapping's order changes nothing.
+    return dict(sorted(by_name.items()))
+
+
+def _run_names(owner: str, n_runs: int) -> list[str]:
+    """Name a person's runs. The numbers are padded, as runs are taken in the order of names."""
+    if n_runs == 1:
+        return [owner]
+    digits = len(str(n_runs))
+    return [f"{owner} run {number:0{digits}}" for number in range(1, n_runs + 1)]
 
 
 def folder_of(source: Any) -> Path:
-    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+    """Return the folder that an input names, and refuse an input that is no path."""
+    if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"input is a {type(source).__name__}. Give a folder, or a mapping from each person's "
             "id to their data: nothing is paired by position."
@@ -65,6 +81,10 @@ def folder_of(source: Any) -> Path:
 
 
 def recorded_input(source: Any, out: Path) -> str:
-    """Name a cohort's input. Equal ids of one input are one person, so no two share `memory`."""
-    held = isinstance(source, Mapping)
-    return f"memory, for {out.resolve()}" if held else str(Path(source).resolve())
+    """Return what a cohort's manifest calls its input.
+
+    Equal ids of one input are taken for one person, so no two inputs in memory share a name.
+    """
+    if isinstance(source, Mapping):
+        return f"memory, for {out.resolve()}"
+    return str(Path(source).resolve())

@@ -22,8 +22,11 @@ from neurotrait.storage.folders import MANIFEST
 from neurotrait.storage.parts import Result
 from neurotrait.tables.ids import ID, apparent_id, match_files, match_ids
 
-_SURVEYED_PER_SECOND = 1e9
-_SAMPLES, _SAMPLE_BYTES = 4, 65_536
+_SURVEYED_BYTES_PER_SECOND = 1e9
+# A file's checksum covers this many samples of its content, each of this size.
+_SAMPLES = 4
+_SAMPLE_BYTES = 65_536
+_POINTER_STARTS = (b"version https://git-lfs", b"/annex/objects/")
 
 
 class Reading(NamedTuple):
@@ -35,18 +38,27 @@ class Reading(NamedTuple):
 
 @dataclass
 class Intake:
-    """The files still in play (`files`: name to person), and why each of the others is not."""
+    """The files that are still to enter a cohort, and why each of the others is not.
+
+    A file's name is its path below `root`.
+    """
 
     root: Path
     table: pd.DataFrame
+    """The participants table."""
     files: dict[str, str]
+    """The id of each file's person, by the file's name."""
     notes: Notes = field(default_factory=Notes)
     excluded: list[tuple[str, str]] = field(default_factory=list)
+    """An id and a reason, for each file or person that was left out."""
     keys: dict[str, str] = field(default_factory=dict)
+    """After `read`, the key under which each file's result is stored."""
     records: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """After `read`, the record of each file's result."""
     held: Mapping[str, InMemory] = field(default_factory=dict)
+    """The data by name, if they were given in memory and not as files."""
     surveys: list[str] = field(default_factory=list)
-    """The keys of what `survey` found, which a later run can use."""
+    """The keys of what `survey` found, which a later command can use."""
     credit: str | None = None
     """The data's source, as a methods paragraph should cite it."""
     unread: set[str] = field(default_factory=set)
@@ -66,34 +78,42 @@ class Intake:
         owners: Sequence[str] = (),
         held: Mapping[str, InMemory] | None = None,
     ) -> Self:
-        """Pair files with rows by the ids in their paths, unless their `owners` are known."""
+        """Pair files with rows by the ids in their paths, unless their `owners` are known.
+
+        `origin` is what messages call the table.
+        """
         if held:
             owners = [held[name].owner for name in names]
         if owners:
-            ids, joins = match_ids(owners, list(table[ID]))
+            ids, id_notes = match_ids(owners, list(table[ID]))
             place = f"among those in {root} ({listing(dict.fromkeys(owners), 3)})"
             fix = "Use the same ids everywhere."
         else:
             paths = [PurePosixPath(name) for name in names]
-            ids, joins = match_files(paths, list(table[ID]))
+            ids, id_notes = match_files(paths, list(table[ID]))
             owners = list(map(apparent_id, paths))
             place = f"in the name of any file in {root} ({listing(paths, 3)})"
             fix = "Each file's name, or its folder's, must hold its person's id."
         if not any(ids):
             raise InputError(f"No id in {origin} ({listing(table[ID], 3)}) is {place}. {fix}")
-        excluded = [
-            (owner, f"{name}: no row in the participants table")
-            for name, owner, id_ in zip(names, owners, ids, strict=True)
-            if not id_
-        ]
-        excluded += [(id_, "no file has this id") for id_ in table[ID][~table[ID].isin(ids)]]
-        files = {name: id_ for name, id_ in zip(names, ids, strict=True) if id_}
-        return cls(root, table, files, Notes([*notes, *joins]), excluded, held=held or {})
+
+        files = {}
+        excluded = []
+        for name, owner, id_ in zip(names, owners, ids, strict=True):
+            if id_:
+                files[name] = id_
+            else:
+                excluded.append((owner, f"{name}: no row in the participants table"))
+        ids_without_file = table[ID][~table[ID].isin(ids)]
+        excluded += [(id_, "no file has this id") for id_ in ids_without_file]
+        return cls(root, table, files, Notes([*notes, *id_notes]), excluded, held=held or {})
 
     def source(self, name: str) -> Source:
+        """Return a file's absolute path, or the data in memory that have this name."""
         return self.held.get(name) or self.root.absolute() / name
 
     def exclude(self, name: str, reason: str) -> None:
+        """Leave a file out, and stop the command if it was the last."""
         self.excluded.append((self.files.pop(name), f"{name}: {reason}"))
         if not self.files:
             raise InputError(f"No file in {self.root} can be used. For example, {name}: {reason}.")
@@ -124,7 +144,10 @@ class Intake:
         bytes_per_second: float,
         workers: Workers,
     ) -> None:
-        """Read each new or changed file. One that raises `InputError` is excluded."""
+        """Read each new or changed file. One that raises `InputError` is excluded.
+
+        `settings` is all else that the results depend on: if it changes, every file is read again.
+        """
         tasks = self._tasks(reading_of, draft, settings, bytes_per_second)
         self.keys = {name: task.key for name, task in tasks.items()}
         self.records = _run(tasks, draft, workers, "Reading files")
@@ -144,13 +167,18 @@ class Intake:
         self, reading_of: Callable[[str], Reading], draft: Draft, workers: Workers
     ) -> dict[str, dict[str, Any]]:
         """Look at each new or changed file's header, to decide how to `read` them all."""
-        tasks = self._tasks(reading_of, draft, "survey", _SURVEYED_PER_SECOND)
+        tasks = self._tasks(reading_of, draft, "survey", _SURVEYED_BYTES_PER_SECOND)
         self.surveys = [task.key for task in tasks.values()]
         return _run(tasks, draft, workers, "Reading headers")
 
     def _tasks(
-        self, reading_of: Callable[[str], Reading], draft: Draft, settings: Any, speed: float
+        self,
+        reading_of: Callable[[str], Reading],
+        draft: Draft,
+        settings: Any,
+        bytes_per_second: float,
     ) -> dict[str, Task]:
+        """Return a task for each file, and exclude those that cannot even be opened."""
         tasks = {}
         for name in list(self.files):
             reading = reading_of(name)
@@ -158,22 +186,25 @@ class Intake:
                 states = list(map(_state, reading.files))
             except OSError as error:
                 self.unread.add(name)
-                self.exclude(
-                    name, f"{Path(error.filename or name).name} cannot be opened: {error.strerror}"
-                )
+                culprit = Path(error.filename or name).name
+                self.exclude(name, f"{culprit} cannot be opened: {error.strerror}")
             except InputError as error:
                 self.exclude(name, _reason(error, reading))
             else:
                 if not self.held:
-                    self.modified[name] = max(state[1] for state in states)
-                work = partial(_read_or_refuse, name, reading)
-                tasks[name] = Task(draft.key(name, states, settings), work, states[0][0] / speed)
+                    self.modified[name] = max(modified_ns for _, modified_ns, _ in states)
+                n_bytes = states[0][0]  # of the recording itself, without the files beside it
+                tasks[name] = Task(
+                    key=draft.key(name, states, settings),
+                    work=partial(_read_or_refuse, name, reading),
+                    seconds=n_bytes / bytes_per_second,
+                )
         return tasks
 
     def by_person(self) -> dict[str, list[str]]:
         """Return each person's files, sorted by id so that the table's order changes no result."""
         people: dict[str, list[str]] = {}
-        for name, id_ in sorted(self.files.items(), key=lambda item: item[::-1]):
+        for id_, name in sorted((id_, name) for name, id_ in self.files.items()):
             people.setdefault(id_, []).append(name)
         return people
 
@@ -181,7 +212,8 @@ class Intake:
         """Return the table's row for each of `ids`, beside what was measured in the files."""
         table = self.table.set_index(ID).loc[list(ids)].reset_index()
         taken = {name.casefold() for name in table}
-        return table.join(measured.rename(columns=lambda n: f"{n}_measured" if n in taken else n))
+        new_names = {name: f"{name}_measured" for name in measured if name in taken}
+        return table.join(measured.rename(columns=new_names))
 
     def publish(
         self,
@@ -200,14 +232,16 @@ class Intake:
         remarks = {"data_credit": self.credit, "notes": list(self.notes)}
         write_json(counts | summary | remarks, draft.file("summary.json"))
         add_report(draft)
-        data = [(id_, self.records[name]["digest"]) for name, id_ in self.files.items()]
+        data_digests = [(id_, self.records[name]["digest"]) for name, id_ in self.files.items()]
         # Without the table's columns, of which a study records those that it uses.
-        fingerprint = digest(list(table[ID]), data, summary)
+        fingerprint = digest(list(table[ID]), data_digests, summary)
         draft.spare_parts = [*self.keys.values(), *self.surveys]
         draft.publish(fingerprint=fingerprint, ids=list(table[ID]))
 
     def note_repeats(self, treatment: str) -> None:
-        if several := [names for names in self.by_person().values() if len(names) > 1]:
+        """Tell the user who has several files. `treatment` says what was done with them."""
+        several = [names for names in self.by_person().values() if len(names) > 1]
+        if several:
             note = f"Several files were found for {counted(len(several), 'person')}; {treatment}."
             self.notes.add(note, about=(name for names in several for name in names))
 
@@ -228,7 +262,7 @@ def _is_placeholder(path: Path) -> bool:
     """Whether a file is empty, or is the pointer that Git LFS or git-annex leaves of it."""
     with path.open("rb") as file:
         start = file.read(32)
-    return not start or start.startswith((b"version https://git-lfs", b"/annex/objects/"))
+    return not start or start.startswith(_POINTER_STARTS)
 
 
 def _run(
@@ -243,33 +277,45 @@ def _run(
 
 
 def _state(source: Source) -> tuple[Any, ...]:
-    """Return a size in bytes, for a file its time, and whatever else changes when the data do.
+    """Return what changes when the data do, starting with their size in bytes.
 
+    For a file, the time of its last change and a checksum follow; for data in memory, a digest.
     Copying can keep a file's time, so some of the content counts too. Its permissions do not.
     """
     if isinstance(source, InMemory):
         return source.state(source)
-    state, checksum = source.stat(), 0
-    if state.st_size:
-        step = max(_SAMPLE_BYTES, (state.st_size - _SAMPLE_BYTES) // (_SAMPLES - 1))
-        with source.open("rb") as file:
-            for start in range(0, state.st_size, step):
-                file.seek(start)
-                checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
-    return state.st_size, state.st_mtime_ns, checksum
+    status = source.stat()
+    return status.st_size, status.st_mtime_ns, _sampled_checksum(source, status.st_size)
+
+
+def _sampled_checksum(path: Path, size: int) -> int:
+    """Return the checksum of a few evenly spaced samples of a file."""
+    if size == 0:
+        return 0
+    checksum = 0
+    step = max(_SAMPLE_BYTES, (size - _SAMPLE_BYTES) // (_SAMPLES - 1))
+    with path.open("rb") as file:
+        for start in range(0, size, step):
+            file.seek(start)
+            checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
+    return checksum
 
 
 def _reason(error: InputError, reading: Reading) -> str:
+    """Word an error to follow the file's name, which the table of exclusions already gives."""
     return str(error).removeprefix(f"{reading.files[0]} ").rstrip(".")
 
 
 def _read_or_refuse(name: str, reading: Reading) -> Result:
-    """Only a fault in the file's content is remembered. After any other, it is read again."""
+    """Read a file, or return a record that says why it was `refused`.
+
+    Only a fault in its content is remembered. Any other is marked `passing`, to be tried again.
+    """
     try:
         try:
             result = reading.work()
         except InputError as error:
-            raise_if_passing(error)
+            raise_if_passing(error)  # for the handlers below
             return Result({"refused": _reason(error, reading)})
     except MemoryError:
         return Result({"refused": "cannot be read (out of memory)", "passing": True})
@@ -280,26 +326,25 @@ def _read_or_refuse(name: str, reading: Reading) -> Result:
 
 
 def find_files(root: Path, suffixes: Sequence[str], skip: Sequence[Path] = ()) -> list[Path]:
-    """List files below `root`, relative to it, outside hidden folders and our own."""
+    """List the files below `root`, relative to it, outside hidden folders and our output."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Name the folder that holds the recordings.")
     skipped = {(file.parent.resolve(), file.name) for file in skip}
-    found, seen = [], set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        here = Path(folder)
-        real = here.resolve()
-        if real in seen or (MANIFEST in names and here != root):
-            folders.clear()
+    files = []
+    visited = set()  # links can lead to a folder twice
+    for folder_name, subfolders, names in os.walk(root, followlinks=True):
+        folder = Path(folder_name)
+        real_folder = folder.resolve()
+        is_our_output = MANIFEST in names and folder != root
+        if real_folder in visited or is_our_output:
+            subfolders.clear()
             continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [
-            (here / name).relative_to(root)
-            for name in names
-            if name.lower().endswith(tuple(suffixes))
-            and not name.startswith(".")
-            and (real, name) not in skipped
-        ]
-    if not found:
+        visited.add(real_folder)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in names:
+            is_wanted = name.lower().endswith(tuple(suffixes)) and not name.startswith(".")
+            if is_wanted and (real_folder, name) not in skipped:
+                files.append((folder / name).relative_to(root))
+    if not files:
         raise InputError(f"{root} holds no file that ends in {', '.join(suffixes)}.")
-    return sorted(found)
+    return sorted(files)

@@ -11,11 +11,14 @@ from neurotrait.errors import InputError
 
 
 class Remote(NamedTuple):
+    """A file on the web, and the checksum that it must have."""
+
     url: str
     sha256: str
 
 
 def github(repository: str, commit: str, path: str, sha256: str) -> Remote:
+    """Name a file in a GitHub repository, as it was at one commit."""
     return Remote(f"https://raw.githubusercontent.com/{repository}/{commit}/{path}", sha256)
 
 
