@@ -71,16 +71,20 @@ def imitate_cards(*names, patch=setattr):
 
 @pytest.fixture
 def cards(monkeypatch):
+    """Give `imitate_cards`, whose changes are undone after the test."""
     return partial(imitate_cards, patch=partial(monkeypatch.setattr, raising=False))
 
 
 def card_in_use():
+    """A task's work: record which imitated card it runs on."""
     return Result({"card": torch.cuda.imitated[-1]})
 
 
 def run_tasks(workers, folder, work, count=2):
+    """Run `work` as `count` tasks, each long enough to get a worker, and return their records."""
     folder.mkdir(exist_ok=True)
-    tasks, parts = [Task(f"{number:024}", work, 10) for number in range(count)], Parts(folder)
+    parts = Parts(folder)
+    tasks = [Task(f"{number:024}", work, seconds=10) for number in range(count)]
     workers.run([tasks], parts, title="")
     return [parts.record(task.key) for task in tasks]
 
@@ -90,7 +94,8 @@ def test_a_study_falls_back_from_a_card_without_kernels(cards, cli, fmri_cohort,
     command = ["fmri", "study", fmri_cohort.path, "--target", "group", "--out", tmp_path]
     command += ["--permutations", 0, "--parcels", 2, "--models", "none", "--C", 1, "--jobs", 1]
     status, _, error = cli(*command, "--device", "cuda")
-    assert (status, error.count("\n")) == (1, 1)
+    assert status == 1
+    assert error.count("\n") == 1
     assert f"--device cuda cannot be used here ({NO_KERNEL}). Use --device cpu." in error
     status, _, error = cli(*command)
     assert status == 0
@@ -136,7 +141,8 @@ def test_jobs_are_obeyed_on_the_cards_that_work(
     cards(*names)
     workers = choose_workers(jobs, None, asked)
     assert (workers.jobs, workers.device, workers.cards) == expected
-    assert [line.split()[2] for line in capsys.readouterr().err.splitlines()] == unused
+    said = [line.partition(" (")[0] for line in capsys.readouterr().err.splitlines()]
+    assert said == [f"The GPU {card} is not used" for card in unused]
 
 
 @pytest.mark.parametrize("asked", ["gpu", "cuda0", "cuda:", "cuda:-1", "cuda:0", "cuda:2", 0])
@@ -167,13 +173,18 @@ def pool_sizes(monkeypatch):
     return sizes
 
 
+def feed_of_windows(batch_size):
+    rows = np.arange(len(WINDOWS))
+    return Feed(ArrayWindows(rows, rows, 2, 600, WINDOWS), "cpu", batch_size)
+
+
 def windows_at_once(limit):
     """Work as a network does, on a card that has memory for `limit` windows."""
-    rows = np.arange(12)
-    feed = Feed(ArrayWindows(rows, rows, 2, 600, WINDOWS), "cpu", 16)
+    feed = feed_of_windows(16)
 
     def attempt():
-        if feed.most > (1 if CROWDED.get() else limit):
+        room = 1 if CROWDED.get() else limit
+        if feed.most > room:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
         return Result({"at_once": feed.most})
 
@@ -206,6 +217,7 @@ def test_an_error_that_is_not_the_cards_is_not_retried(cards, pool_sizes, tmp_pa
 
 
 def card_once_both_have_one(folder):
+    """Hold a card until a second worker has come to `folder`, so that neither does both tasks."""
     (folder / str(os.getpid())).touch()
     deadline = time.monotonic() + 120  # only so that a failure ends
     while len(list(folder.iterdir())) < 2 and time.monotonic() < deadline:
@@ -231,9 +243,10 @@ def test_dask_workers_share_out_the_cards_that_they_see(tmp_path):
         with pytest.raises(InputError, match=f"cluster worker .*{NO_KERNEL}.*--device cpu"):
             run_tasks(workers, tmp_path / "refused", card_in_use, 1)
 
-        for number, (*seen, expected) in enumerate(views):
-            for address, names in zip(client.nthreads(), seen, strict=True):
-                client.run(imitate_cards, *names, workers=[address])
+        first_worker, second_worker = client.nthreads()
+        for number, (first_sees, second_sees, expected) in enumerate(views):
+            client.run(imitate_cards, *first_sees, workers=[first_worker])
+            client.run(imitate_cards, *second_sees, workers=[second_worker])
             meeting = tmp_path / f"meeting{number}"
             meeting.mkdir()
             work = partial(card_once_both_have_one, meeting)
@@ -257,7 +270,8 @@ def test_a_classifier_predicts_where_it_was_fitted(cards, monkeypatch, capsys):
     saved = pickle.dumps(classifier)
     assert pickle.loads(saved).device_ == "cuda:0"
     assert [to for _, to in moves] == ["cpu", "cuda:0"]
-    assert moves[0][0] is not classifier.network_.module  # which has to stay on its card
+    moved_to_cpu, _ = moves[0]
+    assert moved_to_cpu is not classifier.network_.module  # which has to stay on its card
     cards()
     assert np.array_equal(pickle.loads(saved).decision_function(WINDOWS), scores)
     assert "so it predicts on the CPU" in capsys.readouterr().err
@@ -270,6 +284,7 @@ needs_fp32_precision = pytest.mark.skipif(
 
 
 def precisions(device):
+    """Return the precision of convolutions, recurrent layers and matrix products."""
     if device == "cuda":
         settings = [BACKENDS.cudnn.conv, BACKENDS.cudnn.rnn, BACKENDS.cuda.matmul]
     else:
@@ -332,9 +347,11 @@ def test_every_model_computes_in_true_float32(coarse_products, monkeypatch):
     watch(training, "logits_of")
     watch(scoring, "logits_of")
     watch(svm._Solver, "solve")
-    rows, features = np.arange(12), WINDOWS[:, 0]
-    feed = Feed(ArrayWindows(rows, rows, 2, 600, WINDOWS), "cpu", 4)
-    design = Design(CLASSES[None], Nuisance(features[:, :0]), rows % 3, [], [1], [1])
+    feed = feed_of_windows(4)
+    features = WINDOWS[:, 0]
+    no_nuisance = Nuisance(features[:, :0])
+    folds = np.arange(len(features)) % 3
+    design = Design(CLASSES[None], no_nuisance, folds, [], [1], [1])
     for compute in (
         lambda: ShallowClassifier(epochs=1, device="cpu").fit(WINDOWS, CLASSES).predict(WINDOWS),
         lambda: Network("shallow", 2, 0.5, "cpu").gradients(feed, CLASSES),
@@ -355,8 +372,9 @@ def test_a_callers_autocast_and_random_state_are_left_out_of_it(monkeypatch):
         classifier = ShallowClassifier(epochs=1, device="cpu", random_state=0)
         return classifier.fit(WINDOWS, CLASSES).decision_function(WINDOWS)
 
-    monkeypatch.setattr(torch.cuda, "manual_seed_all", None)
-    state, plain = torch.get_rng_state(), scores()
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", None)  # so that seeding the cards fails
+    state = torch.get_rng_state()
+    without_autocast = scores()
     with torch.autocast("cpu", torch.bfloat16):
-        assert np.array_equal(scores(), plain)
+        assert np.array_equal(scores(), without_autocast)
     assert torch.equal(torch.get_rng_state(), state)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import torch
@@ -33,6 +34,14 @@ class CardFailed(Exception):
     """A worker process could not use a card, or could not go on using it."""
 
 
+class Cards(NamedTuple):
+    """The outcome of trying cards."""
+
+    usable: list[int]
+    passed_over: dict[int, str]
+    """Why each of the others that were tried is not used."""
+
+
 def probe(card: int) -> str | None:
     """Compute one small product on a card. Return why that failed, or None if it worked.
 
@@ -49,8 +58,8 @@ def probe(card: int) -> str | None:
     return None
 
 
-def usable_cards(most: int | None) -> tuple[list[int], dict[int, str]]:
-    """Return up to `most` cards that work, and the reason for each card that was passed over.
+def usable_cards(most: int | None) -> Cards:
+    """Find up to `most` cards that work.
 
     All are of the first one's model. Models round differently, and it is a matter of chance which
     card gets a task.
@@ -67,7 +76,13 @@ def usable_cards(most: int | None) -> tuple[list[int], dict[int, str]]:
             passed_over[card] = reason
         else:
             usable.append(card)
-    return usable, passed_over
+    return Cards(usable, passed_over)
+
+
+def only_card(card: int) -> Cards:
+    """Try the one card that the user named."""
+    reason = probe(card)
+    return Cards([], {card: reason}) if reason else Cards([card], {})
 
 
 def current_card() -> int:
@@ -87,7 +102,7 @@ def run_on_card(work: Callable[[], Result], cards: Sequence[int], crowded: bool)
 
     cards = cards or range(torch.cuda.device_count())
     with _least_busy(cards, shared_folder) as card, torch.cuda.device(card):
-        before = CROWDED.set(crowded)
+        token = CROWDED.set(crowded)
         try:
             result = work()
         except RuntimeError as error:
@@ -95,7 +110,7 @@ def run_on_card(work: Callable[[], Result], cards: Sequence[int], crowded: bool)
                 raise CardFailed(_on_this_machine(_first_sentence(error))) from None
             raise
         finally:
-            CROWDED.reset(before)
+            CROWDED.reset(token)
         torch.cuda.empty_cache()  # an idle worker must not hold memory that a busy one needs
     return result
 
@@ -109,23 +124,24 @@ def _least_busy(cards: Sequence[int], shared_folder: Path) -> Iterator[int]:
     global _last_card
     stop_if_abandoned()
     # A process keeps some memory on every card that it has used, so it returns to its last one.
-    left, reason = _starting_with(_last_card, cards), NO_CARD
+    candidates = _starting_with(_last_card, cards)
+    reason = NO_CARD
     for place in itertools.count():
-        if not left:
+        if not candidates:
             raise CardFailed(_on_this_machine(reason))
-        for card in list(left):
+        for card in list(candidates):
             try:
                 lock = filelock.FileLock(shared_folder / f"{_identity(card)}.{place}.lock")
-                held = lock.acquire(blocking=False)
+                acquired = lock.acquire(blocking=False)
             except filelock.Timeout:
                 continue
-            with held:
+            with acquired:
                 failure = probe(card)
                 if failure is None:
                     _last_card = card
                     yield card
                     return
-            left.remove(card)
+            candidates.remove(card)
             reason = failure
 
 
@@ -139,6 +155,7 @@ def _identity(card: int) -> str:
 
 
 def _starting_with(first: int | None, cards: Sequence[int]) -> list[int]:
+    """Move one card to the front, and leave the others in their order."""
     return sorted(cards, key=lambda card: card != first)
 
 

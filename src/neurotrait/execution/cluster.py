@@ -1,6 +1,5 @@
 """Running tasks on Dask. The scheduler carries only paths and settings; data stay on disk."""
 
-import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,31 +10,44 @@ from pathlib import Path
 import distributed
 
 from neurotrait.errors import InputError, shorten
+from neurotrait.execution.progress import say
 from neurotrait.execution.tasks import Task
 
 _CONNECT_SECONDS = 10
 # Enough waiting tasks for an adaptive cluster to grow, but not a whole corpus at once.
 _QUEUED = 2_000
-_DECISIVE = ("neurotrait", "numpy", "scipy", "torch")
+# Another version of one of these could give other numbers.
+_LIBRARIES = ("neurotrait", "numpy", "scipy", "torch")
 
 
 @dataclass
 class Cluster:
+    """A connection to a Dask scheduler."""
+
     client: distributed.Client
     size: int
-    needs: tuple[Path, dict[str, str]]
-    """What each worker must have: the shared folder and the libraries' versions."""
+    """The number of workers at the time of connecting, but at least 1."""
+    shared_folder: Path
+    """A folder in the command's output, which each worker must see."""
+    versions: dict[str, str]
+    """The libraries' versions, which each worker must have too."""
 
     def run(
         self, call: Callable[[bytes], None], pack: Callable[[Task], bytes], tasks: Sequence[Task]
     ) -> Generator[Task]:
-        """Yield tasks as they finish. Dask gives a dead worker's tasks to the others."""
-        waiting, sent = iter(tasks), {}
+        """Have workers `call` each packed task, and yield the tasks as they finish.
+
+        Dask gives a dead worker's tasks to the others.
+        """
+        waiting = iter(tasks)
+        sent = {}
         futures = distributed.as_completed(loop=self.client.loop)
 
         def send(count: int) -> None:
             for task in islice(waiting, count):
-                future = self.client.submit(_checked, call, pack(task), *self.needs, pure=False)
+                future = self.client.submit(
+                    _check_and_call, call, pack(task), self.shared_folder, self.versions, pure=False
+                )
                 sent[future.key] = task
                 futures.add(future)
 
@@ -57,7 +69,8 @@ class Cluster:
 
 
 @contextmanager
-def connect(address: str, shared: Path) -> Iterator[Cluster]:
+def connect(address: str, shared_folder: Path) -> Iterator[Cluster]:
+    """Connect to the Dask scheduler at `address`."""
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
@@ -66,31 +79,33 @@ def connect(address: str, shared: Path) -> Iterator[Cluster]:
             "that it printed, such as tcp://node1:8786."
         ) from None
     with client:
-        threads = list(client.nthreads().values())
-        if not threads:
-            print("The cluster has no worker yet; waiting for one.", file=sys.stderr)
-        elif max(threads) > 1:
-            print("Each Dask worker runs one task at a time: use --nthreads 1.", file=sys.stderr)
-        yield Cluster(client, max(len(threads), 1), (shared, _versions()))
+        threads_per_worker = list(client.nthreads().values())
+        if not threads_per_worker:
+            say("The cluster has no worker yet; waiting for one.")
+        elif max(threads_per_worker) > 1:
+            say("Each Dask worker runs one task at a time: use --nthreads 1.")
+        yield Cluster(client, max(len(threads_per_worker), 1), shared_folder, _versions())
 
 
 def _versions() -> dict[str, str]:
-    return {name: version(name).partition("+")[0] for name in _DECISIVE}
+    """Return the libraries' versions, without the name of a build such as `+cu128`."""
+    return {name: version(name).partition("+")[0] for name in _LIBRARIES}
 
 
-def _checked(
-    call: Callable[[bytes], None], packed: bytes, shared: Path, ours: dict[str, str]
+def _check_and_call(
+    call: Callable[[bytes], None], packed: bytes, shared_folder: Path, versions: dict[str, str]
 ) -> None:
-    """Run on a worker, which may have joined at any time."""
-    if not shared.is_dir():
+    """Run a task on a worker. Each task checks its worker, which may have joined at any time."""
+    if not shared_folder.is_dir():
+        out = shared_folder.parents[1]
         raise InputError(
-            f"A cluster worker cannot see {shared.parents[1]}. Put the data and --out on a file "
+            f"A cluster worker cannot see {out}. Put the data and --out on a file "
             "system that all machines mount at the same path."
         )
-    for name, theirs in _versions().items():
-        if theirs != ours[name]:
+    for name, worker_version in _versions().items():
+        if worker_version != versions[name]:
             raise InputError(
-                f"A cluster worker has {name} {theirs}, but this machine {ours[name]}. "
-                "Run both in the same environment."
+                f"A cluster worker has {name} {worker_version}, but this machine "
+                f"{versions[name]}. Run both in the same environment."
             )
     call(packed)

@@ -1,7 +1,6 @@
 """Where tensors live, and how many threads they get."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,11 +14,12 @@ from neurotrait.execution.cards import (
     NO_CARD,
     CardFailed,
     current_card,
-    probe,
+    only_card,
     run_on_card,
     usable_cards,
 )
 from neurotrait.execution.precision import true_float32
+from neurotrait.execution.progress import say
 from neurotrait.execution.tasks import Task
 from neurotrait.execution.workers import Workers
 from neurotrait.storage.parts import Parts
@@ -35,16 +35,9 @@ class GpuWorkers(Workers):
     """The cards to use. If this is empty, each of a cluster's workers uses those that it sees."""
 
     def run(self, stages: Sequence[Sequence[Task]], parts: Parts, **options: Any) -> None:
-        crowded = not self.cluster and self.jobs > len(self.cards)
-        on_cards = [
-            [
-                task._replace(work=partial(run_on_card, task.work, self.cards, crowded))
-                for task in stage
-            ]
-            for stage in stages
-        ]
+        """Run tasks as `Workers.run` does, and go on with fewer workers if a card fails."""
         try:
-            super().run(on_cards, parts, **options)
+            super().run([self._on_cards(stage) for stage in stages], parts, **options)
             return
         except CardFailed as failure:
             reason = str(failure)
@@ -54,9 +47,20 @@ class GpuWorkers(Workers):
                 "for each GPU that works, or use --device cpu."
             )
         # The card may be full, or may admit one process only. One job runs in this process.
-        fewer = len(self.cards) if crowded else 1
-        _say(f"A GPU failed with --jobs {self.jobs} ({reason}). Going on with --jobs {fewer}.")
+        fewer = len(self.cards) if self._crowded else 1
+        say(f"A GPU failed with --jobs {self.jobs} ({reason}). Going on with --jobs {fewer}.")
         replace(self, jobs=fewer).run(stages, parts, **options)
+
+    @property
+    def _crowded(self) -> bool:
+        """Whether some workers must share a card."""
+        return not self.cluster and self.jobs > len(self.cards)
+
+    def _on_cards(self, tasks: Sequence[Task]) -> list[Task]:
+        return [
+            task._replace(work=partial(run_on_card, task.work, self.cards, self._crowded))
+            for task in tasks
+        ]
 
 
 def choose_workers(jobs: int | None, cluster: str | None, device: str | None) -> Workers:
@@ -67,32 +71,35 @@ def choose_workers(jobs: int | None, cluster: str | None, device: str | None) ->
     """
     on_cpu = Workers.of(jobs, cluster)
     name = None if device is None else str(device).lower()
-    if name == "cpu" or (cluster and name is None):
+    if name == "cpu":
         return on_cpu
+    if not cluster:
+        return _local_gpu_workers(jobs, name) or on_cpu
+    if name is None:
+        return on_cpu
+    # The cluster's workers have the cards, and they try them.
+    named_card = _card_in(name)
+    cards = () if named_card is None else (named_card,)
+    return GpuWorkers(on_cpu.jobs, cluster, name, cards)
+
+
+def _local_gpu_workers(jobs: int | None, name: str | None) -> GpuWorkers | None:
+    """Return workers for the cards that work. If none does, that is an error only with a `name`."""
     named_card = None if name is None else _card_in(name)
-    if cluster and name:  # its workers have the cards, and they try them
-        return GpuWorkers(on_cpu.jobs, cluster, name, () if named_card is None else (named_card,))
-
-    if named_card is None:
-        cards, passed_over = usable_cards(jobs)
-    elif reason := probe(named_card):
-        cards, passed_over = [], {named_card: reason}
-    else:
-        cards, passed_over = [named_card], {}
-
+    cards, passed_over = usable_cards(jobs) if named_card is None else only_card(named_card)
     if not cards:
         reason = next(iter(passed_over.values()), NO_CARD)
         if name:
             raise InputError(f"--device {name} cannot be used here ({reason}). Use --device cpu.")
         if passed_over:
-            _say(f"PyTorch cannot use the GPU ({reason}), so this runs on the CPU.")
-        return on_cpu
+            say(f"PyTorch cannot use the GPU ({reason}), so this runs on the CPU.")
+        return None
     for card, reason in passed_over.items():
-        _say(f"The GPU cuda:{card} is not used ({reason}).")
+        say(f"The GPU cuda:{card} is not used ({reason}).")
     # Outside a task, "cuda" means torch's current card, which may be one that was passed over.
     if len(cards) == 1 and cards[0] != current_card():
         name = f"cuda:{cards[0]}"
-    return GpuWorkers(jobs or len(cards), None, name or "cuda", tuple(cards))
+    return GpuWorkers(jobs or len(cards), device=name or "cuda", cards=tuple(cards))
 
 
 def _card_in(name: str) -> int | None:
@@ -103,14 +110,10 @@ def _card_in(name: str) -> int | None:
     return int(match[1]) if match[1] else None
 
 
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
 def lacks_bfloat16(workers: Workers) -> bool:
     """Whether it is certain that torch would only imitate bfloat16."""
-    here = workers.device == "cpu" and not workers.cluster
-    return here and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    on_this_cpu = workers.device == "cpu" and not workers.cluster
+    return on_this_cpu and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 @contextmanager

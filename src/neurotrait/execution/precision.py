@@ -55,14 +55,18 @@ def _set_precisions(kind: str, undo: ExitStack) -> None:
 
 
 def _set_older_flags(undo: ExitStack) -> None:
+    """Forbid coarser arithmetic with the settings of torch before 2.9."""
     _change(torch.backends.cudnn, "allow_tf32", False, undo)
-    if (before := torch.get_float32_matmul_precision()) != "highest":
+    before = torch.get_float32_matmul_precision()
+    if before != "highest":
         undo.callback(torch.set_float32_matmul_precision, before)
         torch.set_float32_matmul_precision("highest")
 
 
 def _change(holder: Any, name: str, value: Any, undo: ExitStack) -> None:
+    """Set an attribute, and have `undo` put it back."""
+    before = getattr(holder, name)
     # Restoring a value that we did not change could bring back another thread's temporary one.
-    if (before := getattr(holder, name)) != value:
+    if before != value:
         undo.callback(setattr, holder, name, before)
         setattr(holder, name, value)

@@ -1,4 +1,4 @@
-"""Tasks: independent pieces of work whose results are kept, so that a run resumes."""
+"""Tasks: independent pieces of work whose results are kept, so that a command resumes."""
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -10,6 +10,8 @@ from neurotrait.storage.parts import Result
 
 
 class Task(NamedTuple):
+    """One piece of work, whose result is stored under its key."""
+
     key: str
     """A `digest` of everything that the result depends on."""
     work: Callable[[], Result]
@@ -22,6 +24,10 @@ LIFELINE: ContextVar[Path | None] = ContextVar("lifeline", default=None)
 
 
 def stop_if_abandoned() -> None:
-    """For long tasks to call now and then. Dask cannot cancel a task that has started."""
-    if (path := LIFELINE.get()) and not path.exists():
+    """Stop this task if the command no longer waits for it.
+
+    Long tasks call this now and then, as Dask cannot cancel a task that has started.
+    """
+    lifeline = LIFELINE.get()
+    if lifeline is not None and not lifeline.exists():
         raise CancelledError
