@@ -196,11 +196,13 @@ def _not_blank(lines: Iterable[str], keep_empty_rows: bool = False) -> Iterator[
 
 def _separator_of_header(lines: Sequence[str], is_header: IsHeader) -> str | None:
     """Return the separator that gives the widest header, or None if none gives a header."""
-    best, most_cells = None, 0
+    best = None
+    most_cells = 0
     for separator in _SEPARATORS:
         for row in _split(lines[:HEADER_WITHIN], separator):
             if len(row) > most_cells and is_header(row):
-                best, most_cells = separator, len(row)
+                best = separator
+                most_cells = len(row)
     return best
 
 

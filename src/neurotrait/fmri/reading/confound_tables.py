@@ -18,6 +18,7 @@ from neurotrait.tables.delimited import (
 )
 
 _NUMBER_CELL = re.compile(NUMBER)
+_MISSING = MISSING | {"none"}  # as Python writes a missing value
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
@@ -104,4 +105,4 @@ def _table_of_text(
 def _value(cell: str) -> str | None:
     """Return None for a missing cell, and 1 or 0 for a flag that is written as a word."""
     word = cell.casefold()
-    return None if word in MISSING else _TRUTH_VALUES.get(word, cell)
+    return None if word in _MISSING else _TRUTH_VALUES.get(word, cell)
