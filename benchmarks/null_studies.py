@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from neurotrait.eeg.design import plan_fits
+from neurotrait.fmri.design import make_design
+from neurotrait.study.comparison import HeldOut, against_chance
 from scipy import special
 
-from neurotrait.eeg.design import plan_fits
 from neurotrait.eeg.features.windows import ArrayWindows
 from neurotrait.eeg.networks.scoring import Feed
 from neurotrait.eeg.networks.training import Training, train
-from neurotrait.fmri.design import make_design
 from neurotrait.fmri.interpreting import networks, stability
 from neurotrait.fmri.interpreting.decoding import decode
 from neurotrait.fmri.interpreting.literature import Literature
@@ -25,11 +26,10 @@ from neurotrait.stats.comparisons import below_the_rest, false_discovery, rank_c
 from neurotrait.stats.confounding import Variable
 from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import ALPHA, p_values, permute_labels
-from neurotrait.stats.scores import fixed_scores
+from neurotrait.stats.two_classes import fixed_scores
 from neurotrait.study.checks.confounds import confounder_tests, screen
-from neurotrait.study.held_out import HeldOut, against_chance
-from neurotrait.study.permutations import labellings_of
-from neurotrait.study.selection import select_sample
+from neurotrait.study.design.permutations import labellings_of
+from neurotrait.study.people.choosing import select_sample
 
 FEATURES = 30
 

@@ -12,17 +12,17 @@ import numpy as np
 import torch
 from common import Row, both, command, fastest
 from mne_denoise.asr import ASR
+from neurotrait.eeg.design import own_test_set, plan_fits
 
 import neurotrait
 from neurotrait.eeg import ShallowNet, asr
-from neurotrait.eeg.design import own_test_set, plan_fits
 from neurotrait.eeg.features.windows import StoredWindows
 from neurotrait.eeg.networks.architectures import TITLES, braindecode, build
 from neurotrait.eeg.networks.scoring import Feed, Network, batches
 from neurotrait.eeg.networks.training import Training, train
 from neurotrait.eeg.reading.channels import EARS, SCALP
 from neurotrait.simulation import signals
-from neurotrait.study.arms import select_part
+from neurotrait.study.people.arms import select_part
 
 CHANNELS = SCALP + EARS
 # Recordings, their seconds, and a window's. The paper's size is a sample of its corpora's epochs.

@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from neurotrait.fmri.models.classifier import fit_predict
-from neurotrait.stats.scaling import Nuisance
-from neurotrait.study.arms import select_part
+from neurotrait.stats.nuisance import Nuisance
+from neurotrait.study.people.arms import select_part
 
 
 def main():

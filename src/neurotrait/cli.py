@@ -5,24 +5,33 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from cyclopts import App, CycloptsError
 
 import neurotrait
 from neurotrait import Cohort, InputError, Study
-from neurotrait.api.commands import STEPS
+from neurotrait.api.steps import STEPS
 from neurotrait.errors import counted, listing
+from neurotrait.matching.options import Matching
 from neurotrait.options import ONE_THREAD, PARAMETER
+from neurotrait.storage.kinds import Kind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_REASONS = 5
 
 
 def build_app() -> App:
     """Derive each command's options and help from its function."""
     app = App("neurotrait", help=neurotrait.__doc__, default_parameter=PARAMETER)
-    for module in (neurotrait.fmri, neurotrait.eeg):
-        app.command(App(module.__name__.rpartition(".")[2], help=module.__doc__))
-    for name, command in STEPS.items():
-        (app[name.split()[0]] if " " in name else app).command(command)
+    app.command(App("fmri", help=neurotrait.fmri.__doc__))
+    app.command(App("eeg", help=neurotrait.eeg.__doc__))
+    for name, step in STEPS.items():
+        group, _, _ = name.rpartition(" ")
+        parent = app[group] if group else app
+        parent.command(step.function)
     for command in (neurotrait.run, neurotrait.report, neurotrait.demo):
         app.command(command)
     app.register_install_completion_command(help="Set up tab completion for your shell.")
@@ -39,12 +48,13 @@ def run(arguments: Sequence[str]) -> int:
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
     except InputError as error:
-        return _fail(str(error), 1)
+        return _fail(error.for_command_line, 1)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        fix = " Finished work is kept: make room, and run the command again." * full
+        fix = ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            fix = " Finished work is kept: make room, and run the command again."
         return _fail(f"{error.filename or 'The system'}: {error.strerror or error}.{fix}", 1)
     except MemoryError:
         return _fail("out of memory. Finished work is kept: free some, or use fewer --jobs.", 1)
@@ -54,6 +64,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit."""
     # Every task runs on one thread, so idle thread pools would only slow the start.
     os.environ.update(ONE_THREAD)
     sys.exit(run(sys.argv[1:]))
@@ -64,60 +75,77 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
-def _say(text: str, file: Any = None) -> None:
+def _say(text: str, file: TextIO | None = None) -> None:
     """Print a line. Control characters in users' text must not reach the terminal."""
-    print("".join(c if c.isprintable() else " " for c in text), file=file)
+    print("".join(letter if letter.isprintable() else " " for letter in text), file=file)
 
 
 def _show(result: Any) -> None:
+    """Tell the user what a command returned."""
     match result:
+        case None:  # `--help` and the like have said it all
+            pass
         case Cohort():
             _show_cohort(result)
         case Study():
             _show_study(result)
+        case Matching():
+            _show_matching(result)
         case Path():
             _say(f"Report: {result}")
         case dict():
-            for name, own in result.items():
-                _say("")
-                if not isinstance(own, Path):
-                    _say(f"[{name}]")
-                _show(own)
-        case object(balance=balance, table=table, excluded=excluded, notes=notes):
-            text = balance.to_string(index=False, float_format="{:.3f}".format)
-            for line in text.splitlines() if len(balance) else []:
-                _say(line)
-            _say(f"Wrote {counted(len(table) // 2, 'pair')} to {table.attrs['path']}.")
-            for reason, ids in excluded.groupby("reason", sort=False)["participant_id"]:
-                _say(f"Left out, {reason}: {listing(ids)}.")
-            _show_notes(notes)
-        case object(attrs=attrs, index=rows):
-            _say(f"Wrote {counted(len(rows), 'row')} to {attrs['path']}.")
-            _show_notes(attrs["notes"])
-        case [Study() as fmri, Study() as eeg]:
-            from neurotrait.simulation.demo import PLANTED_ELECTRODES, PLANTED_PARCELS
+            _show_plan(result)
+        case [Study() as fmri_study, Study() as eeg_study]:
+            _show_demo(fmri_study, eeg_study)
+        case _:  # a ResultTable, whose class would have to import pandas
+            _say(f"Wrote {counted(len(result), 'row')} to {result.path}.")
+            _show_notes(result.notes)
 
-            parcels = fmri.parcels
-            found = parcels["parcel"][parcels["p_fwe"] <= fmri.summary["alpha"]]
-            _say("These data are simulated; the results say nothing about real people.")
-            _say("")
-            _say(f"fMRI. Planted: stronger coupling among parcels {listing(PLANTED_PARCELS)}.")
-            _say(f"Found: parcels {listing(found, 20) or 'none'}.")
-            _show_study(fmri)
-            _say("")
-            _say(f"EEG. Planted: a stronger 10 Hz rhythm at {listing(PLANTED_ELECTRODES)}.")
-            _show_study(eeg)
+
+def _show_plan(results: dict[str, Any]) -> None:
+    for name, result in results.items():
+        _say("")
+        if not isinstance(result, Path):
+            _say(f"[{name}]")
+        _show(result)
+
+
+def _show_matching(matching: Matching) -> None:
+    if len(matching.balance):
+        text = matching.balance.to_string(index=False, float_format="{:.3f}".format)
+        for line in text.splitlines():
+            _say(line)
+    _say(f"Wrote {counted(len(matching.table) // 2, 'pair')} to {matching.path}.")
+    for reason, ids in matching.excluded.groupby("reason", sort=False)["participant_id"]:
+        _say(f"Left out, {reason}: {listing(ids)}.")
+    _show_notes(matching.notes)
+
+
+def _show_demo(fmri_study: Study, eeg_study: Study) -> None:
+    from neurotrait.simulation.demo import PLANTED_ELECTRODES, PLANTED_PARCELS
+
+    parcels = fmri_study.parcels
+    significant = parcels["parcel"][parcels["p_fwe"] <= fmri_study.summary["alpha"]]
+    _say("These data are simulated; the results say nothing about real people.")
+    _say("")
+    _say(f"fMRI. Planted: stronger coupling among parcels {listing(PLANTED_PARCELS)}.")
+    _say(f"Found: parcels {listing(significant, 20) or 'none'}.")
+    _show_study(fmri_study)
+    _say("")
+    _say(f"EEG. Planted: a stronger 10 Hz rhythm at {listing(PLANTED_ELECTRODES)}.")
+    _show_study(eeg_study)
 
 
 def _show_cohort(cohort: Cohort) -> None:
     summary = cohort.summary
-    size = (
-        counted(summary["n_parcels"], "parcel")
-        if "n_parcels" in summary
-        else f"{counted(summary['n_recordings'], 'recording')}, {len(summary['channels'])} channels"
-    )
+    if cohort.kind == Kind.FMRI_COHORT:
+        size = counted(summary["n_parcels"], "parcel")
+    else:
+        recordings = counted(summary["n_recordings"], "recording")
+        size = f"{recordings}, {len(summary['channels'])} channels"
     _say(f"Prepared {counted(summary['n_participants'], 'person')} ({size}) in {cohort.path}.")
-    _show_losses(cohort, cohort.excluded)
+    _show_exclusions(cohort.path, cohort.excluded)
+    _show_notes(summary["notes"])
     _say(f"Report: {cohort.report}")
 
 
@@ -126,16 +154,20 @@ def _show_study(study: Study) -> None:
 
     for sentence in answer(study):
         _say(sentence)
-    _show_losses(study, study.excluded.query("stage == 'study'"))
+    _show_exclusions(study.path, study.excluded.query("stage == 'study'"))
+    _show_notes(study.summary["notes"])
+    if "interpretation" in study.summary:
+        _show_notes(study.summary["interpretation"]["notes"])
     _say(f"Report: {study.report}")
 
 
-def _show_losses(folder: Cohort | Study, excluded: Any) -> None:
-    if len(excluded):
-        _say(f"Left out: {len(excluded):,}, listed in {folder.path / 'excluded.tsv'}.")
-        for row in excluded.drop_duplicates("reason").head(5).itertuples():
-            _say(f"  {row.participant_id}: {row.reason}")
-    _show_notes(folder.summary["notes"] + folder.summary.get("interpretation", {}).get("notes", []))
+def _show_exclusions(folder: Path, excluded: "pd.DataFrame") -> None:
+    """Count those who were left out, and give an example of each of the first few reasons."""
+    if excluded.empty:
+        return
+    _say(f"Left out: {len(excluded):,}, listed in {folder / 'excluded.tsv'}.")
+    for row in excluded.drop_duplicates("reason").head(_MOST_REASONS).itertuples():
+        _say(f"  {row.participant_id}: {row.reason}")
 
 
 def _show_notes(notes: Sequence[str]) -> None:

@@ -9,6 +9,11 @@ _FROM_CONTENT = (errno.EINVAL, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.
 class InputError(ValueError):
     """A fault in the user's files or options. The message names the cause and the fix."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.for_command_line = message
+        """The message with flags. In Python, the error's own text names arguments instead."""
+
 
 class Occupied(InputError):
     """The output exists, and `--overwrite` would replace it."""

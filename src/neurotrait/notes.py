@@ -8,6 +8,7 @@ FEWEST_SHOWN = 3
 """A page describes no smaller group of people, as that would give their own values away."""
 
 _NAMES_FOLLOW = " This concerns "
+_WITHHELD = " (Not shown in reports: "
 
 
 class Notes:
@@ -36,6 +37,11 @@ class Notes:
         return len(self._texts)
 
 
-def without_names(note: str) -> str:
-    """Return a note without the list of what it is about."""
-    return note.partition(_NAMES_FOLLOW)[0]
+def withheld(text: str, instead: str) -> str:
+    """Keep a text that may name people anywhere in it, but have reports show another `instead`."""
+    return f"{instead}{_WITHHELD}{text})"
+
+
+def without_names(text: str) -> str:
+    """Return the part of a note, or of a reason for leaving someone out, that anyone may see."""
+    return text.partition(_WITHHELD)[0].partition(_NAMES_FOLLOW)[0]

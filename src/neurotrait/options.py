@@ -41,7 +41,6 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    Frame: TypeAlias = pd.DataFrame
     Table: TypeAlias = PathLike | pd.DataFrame
     Tables: TypeAlias = Table | Sequence[Table]
     Codes: TypeAlias = Sequence[str] | Mapping[str, Mapping[Any, str | None]]
@@ -49,7 +48,6 @@ if TYPE_CHECKING:
     Scans: TypeAlias = PathLike | Mapping[Any, _Scan | Sequence[_Scan]]
     Recordings: TypeAlias = PathLike | Mapping[Any, mne.io.BaseRaw | Sequence[mne.io.BaseRaw]]
 else:
-    Frame = Any
     Table = Scans = Recordings = PathLike
     Tables = Sequence[PathLike]
     Codes = Sequence[str]
@@ -86,8 +84,17 @@ class Options:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """Take each field from a command's arguments, which may hold others too."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+        """Take each field from a command's arguments, which may hold others too.
+
+        A field that the command does not offer keeps its default.
+        """
+        return cls(
+            **{
+                field.name: arguments[field.name]
+                for field in fields(cls)
+                if field.name in arguments
+            }
+        )
 
 
 def flag_of(name: str) -> str:

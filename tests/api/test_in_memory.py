@@ -14,7 +14,7 @@ from neurotrait.fmri.preparing import connectome
 from neurotrait.fmri.reading import arrays
 from neurotrait.matching.people import match_people
 from neurotrait.simulation import scans, signals
-from neurotrait.study.arms import select_part
+from neurotrait.study.people.arms import select_part
 from neurotrait.tables.participants import read_participants
 
 pytestmark = pytest.mark.usefixtures("no_figures")

@@ -19,8 +19,8 @@ from neurotrait.fmri.reading import arrays
 from neurotrait.fmri.reading.sources import Run
 from neurotrait.simulation.signals import eeg_signals, parcel_series
 from neurotrait.stats.permutations import permute_labels
-from neurotrait.study.sample import age_of
-from neurotrait.study.selection import select_sample
+from neurotrait.study.people.choosing import select_sample
+from neurotrait.tables.measures import age_of
 from neurotrait.tables.participants import join_tables, read_participants, read_rows
 
 SHORT = {"crop": (0, 100), "window": 6, "no_asr": True}

@@ -13,8 +13,8 @@ from neurotrait.eeg.features.windows import StoredWindows
 from neurotrait.eeg.reading import corpora, formats
 from neurotrait.eeg.reading.channels import EARS, SCALP
 from neurotrait.simulation import signals
-from neurotrait.study.arms import Part, select_part
-from neurotrait.study.sample import Sample
+from neurotrait.study.people.arms import Part, select_part
+from neurotrait.study.people.sample import Sample
 
 SHORT = {"crop": (0, 100), "window": 6, "no_asr": True}
 

@@ -20,8 +20,8 @@ from neurotrait.eeg.reading import edf, formats, marks
 from neurotrait.eeg.reading.channels import EARS, SCALP, electrode
 from neurotrait.reporting import write_report
 from neurotrait.simulation import signals
-from neurotrait.study.arms import Part
-from neurotrait.study.sample import Sample
+from neurotrait.study.people.arms import Part
+from neurotrait.study.people.sample import Sample
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 

@@ -13,16 +13,16 @@ from scipy import stats
 
 import neurotrait
 from neurotrait import InputError, eeg
-from neurotrait.eeg import tuning
+from neurotrait.eeg import search as tuning
 from neurotrait.eeg.features.windows import StoredWindows
 from neurotrait.eeg.networks import augmentation
 from neurotrait.eeg.networks.architectures import braindecode
 from neurotrait.eeg.networks.scoring import Feed, Network
 from neurotrait.eeg.reading.channels import EARS, SCALP
 from neurotrait.simulation import signals
-from neurotrait.study.arms import select_part
 from neurotrait.study.checks.fairness import levels_of
-from neurotrait.study.sample import Sample
+from neurotrait.study.people.arms import select_part
+from neurotrait.study.people.sample import Sample
 
 PLAN = Path(__file__).parents[2] / "examples/eeg_paper.toml"
 ELECTRODES = ["O1", "O2", "P3"]

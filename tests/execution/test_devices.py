@@ -26,7 +26,7 @@ from neurotrait.execution.tasks import Task
 from neurotrait.fmri import ParcelClassifier
 from neurotrait.fmri.models import svm
 from neurotrait.fmri.models.classifier import Design, cross_validate, fit_predict
-from neurotrait.stats.scaling import Nuisance
+from neurotrait.stats.nuisance import Nuisance
 from neurotrait.storage.parts import Parts, Result
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"

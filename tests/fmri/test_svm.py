@@ -13,7 +13,8 @@ from sklearn.svm import SVC
 
 from neurotrait.fmri.models import svm
 from neurotrait.fmri.models.classifier import Design, cross_validate
-from neurotrait.stats.scaling import Nuisance, standardise
+from neurotrait.stats.nuisance import Nuisance
+from neurotrait.stats.scaling import standardise
 from neurotrait.stats.splits import draw_folds, inner_splits
 
 GRID = list(product([1, 4, 16], [1 / 16, 1 / 4, 1]))

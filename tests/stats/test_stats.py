@@ -5,8 +5,8 @@ from sklearn.metrics import balanced_accuracy_score
 from neurotrait import InputError
 from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import can_move, p_values, permute_labels, threshold
-from neurotrait.stats.scores import balanced_accuracy
 from neurotrait.stats.splits import check_folds, draw_folds, hold_out, inner_splits
+from neurotrait.stats.two_classes import balanced_accuracy
 
 rng_of = np.random.default_rng
 

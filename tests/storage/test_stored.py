@@ -9,7 +9,7 @@ import pytest
 import neurotrait
 from neurotrait import Cohort, Study, eeg, fmri
 from neurotrait.reporting import write_report
-from neurotrait.storage.folders import FORMAT_VERSION
+from neurotrait.storage.upgrade import FORMAT_VERSION
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -18,7 +18,7 @@ import neurotrait
 from neurotrait import eeg, fmri
 from neurotrait.eeg.reading.channels import SCALP
 from neurotrait.simulation import scans, signals
-from neurotrait.storage.folders import FORMAT_VERSION
+from neurotrait.storage.upgrade import FORMAT_VERSION
 
 
 def make_fmri(raw: Path, out: Path, rng: np.random.Generator) -> None:

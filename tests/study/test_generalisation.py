@@ -12,7 +12,7 @@ from neurotrait import InputError, eeg, fmri
 from neurotrait.eeg.features.windows import StoredWindows
 from neurotrait.eeg.reading.channels import SCALP
 from neurotrait.simulation import signals
-from neurotrait.study.arms import select_part
+from neurotrait.study.people.arms import select_part
 
 FIXED = {"target": "group", "C": 1, "gamma": "scale", "permutations": 39, "folds": 4, "jobs": 1}
 NETS = {"target": "group", "epochs": 5, "batch_size": 8, "learning_rate": 0.003, "jobs": 1}

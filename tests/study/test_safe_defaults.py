@@ -11,7 +11,7 @@ import neurotrait
 from neurotrait import InputError, eeg, fmri
 from neurotrait.cohorts.overlap import _ages_agree
 from neurotrait.fmri.models import jobs as models
-from neurotrait.study.selection import select_sample
+from neurotrait.study.people.choosing import select_sample
 from neurotrait.tables.numbers import with_numbers
 
 QUICK = {"target": "group", "C": 1, "gamma": "scale", "folds": 3, "permutations": 0, "jobs": 1}

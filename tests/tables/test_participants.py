@@ -10,7 +10,7 @@ import pytest
 
 from neurotrait import InputError
 from neurotrait.notes import Notes, without_names
-from neurotrait.study.selection import select_sample
+from neurotrait.study.people.choosing import select_sample
 from neurotrait.tables import cells
 from neurotrait.tables.delimited import read_tsv, write_tsv
 from neurotrait.tables.ids import match_files

@@ -1,22 +1,21 @@
 """The commands that serve both kinds of data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from neurotrait import eeg, fmri
-from neurotrait.api.command import checks_choices
-from neurotrait.errors import InputError, check_range
-from neurotrait.options import MARGIN, Codes, Columns, Frame, PathLike, Table, Tables, several
+from neurotrait.api.command import ResultTable, command
+from neurotrait.auditing.options import AuditOptions
+from neurotrait.cohorts.options import PoolOptions
+from neurotrait.matching.options import Matching, MatchOptions
+from neurotrait.options import MARGIN, Codes, Columns, PathLike, Table, Tables
+from neurotrait.plans.steps import PlanOptions
+from neurotrait.simulation.options import DemoOptions
 from neurotrait.storage.folders import Cohort, Study
-
-if TYPE_CHECKING:
-    from neurotrait.matching.people import Matching
-else:  # the command line reads the annotations, and must not import pandas
-    Matching = Any
+from neurotrait.study.options import PredictOptions
 
 
-@checks_choices
+@command
 def match(
     table: Tables,
     *,
@@ -71,36 +70,14 @@ def match(
     overwrite
         Replace a different table.
     """
+    options = MatchOptions.of(locals())
+
     from neurotrait.matching.people import match_people
-    from neurotrait.storage.draft import write_table
-    from neurotrait.tables.numbers import with_numbers
-    from neurotrait.tables.participants import origin_of
 
-    check_range("--seed", seed, 0, 2**32 - 1)
-    tables = several(table)
-    if Path(out).resolve() in [origin_of(own).resolve() for own in tables]:
-        raise InputError(f"--out {out} is the table being matched. Name a new file.")
-    matching = match_people(
-        tables,
-        target=target,
-        on=several(on),
-        exact=several(exact),
-        caliper=several(caliper),
-        max_difference=max_difference,
-        family=family,
-        split=split,
-        where=several(where),
-        id_column=id_column,
-        codes=codes,
-        seed=seed,
-    )
-    write_table(matching.table, Path(out), overwrite)
-    matching.table = with_numbers(matching.table)
-    matching.table.attrs["path"] = out
-    return matching
+    return match_people(options)
 
 
-@checks_choices
+@command
 def predict(
     study: PathLike,
     cohort: PathLike,
@@ -111,7 +88,7 @@ def predict(
     model: str | None = None,
     device: str | None = None,
     overwrite: bool = False,
-) -> Frame:
+) -> ResultTable:
     """Apply a saved study to new people, and return the table of predictions.
 
     Parameters
@@ -133,14 +110,16 @@ def predict(
     overwrite
         Replace a different table.
     """
-    from neurotrait.predicting import predict_cohort
+    options = PredictOptions.of(locals())
 
-    return predict_cohort(
-        Study.open(study), cohort, Path(out), several(where), drop_shared, model, device, overwrite
-    )
+    from neurotrait.api.modalities import modality_of
+    from neurotrait.study.prediction import predict_cohort
+
+    finished = Study.open(options.study)
+    return predict_cohort(modality_of(finished), finished, options)
 
 
-@checks_choices
+@command
 def pool(
     cohorts: Sequence[PathLike],
     *,
@@ -163,13 +142,17 @@ def pool(
     overwrite
         Replace a cohort that a different command wrote.
     """
-    from neurotrait.execution.workers import Workers
-    from neurotrait.pooling import pool_cohorts
+    options = PoolOptions.of(locals())
 
-    return pool_cohorts(list(map(Path, several(cohorts))), Path(out), Workers.of(jobs), overwrite)
+    from neurotrait.api.modalities import modality_of
+    from neurotrait.cohorts.pooling import pool_cohorts
+    from neurotrait.reporting import add_report
+
+    modality = modality_of(Cohort.open(options.cohorts[0]))
+    return pool_cohorts(options, modality.same_data, modality.write_pool, add_report)
 
 
-@checks_choices
+@command
 def audit(
     predictions: Table,
     *,
@@ -248,29 +231,15 @@ def audit(
     overwrite
         Replace a different audit.
     """
+    options = AuditOptions.of(locals())
+
     from neurotrait.auditing.analysis import run_audit
+    from neurotrait.reporting import add_report
 
-    choices = {"positive": positive, "where": several(where), "participants": participants}
-    choices["checked"] = [*several(by), *several(confound)]
-    options: dict[str, Any] = {
-        "by": several(by),
-        "confound": several(confound),
-        "margin": margin,
-        "seed": seed,
-    }
-    options |= {"truth": truth, "predicted": predicted, "score": score, "threshold": threshold}
-    options |= {"score_for": score_for, "repeats": several(repeats) or None}
-    return run_audit(
-        predictions,
-        Path(out),
-        choices | {"groups": groups, "blocks": blocks},
-        options | {"independent": independent, "leave_out": leave_out},
-        id_column,
-        overwrite,
-    )
+    return run_audit(options, add_report)
 
 
-@checks_choices
+@command
 def run(
     plan: PathLike,
     *,
@@ -297,12 +266,15 @@ def run(
     overwrite
         Replace the output of steps that have changed.
     """
-    from neurotrait.plans import run_plan
+    options = PlanOptions.of(locals())
 
-    shared = {"jobs": jobs, "cluster": cluster, "device": device}
-    return run_plan(Path(plan), Path(out), STEPS, shared, overwrite)
+    from neurotrait.api.steps import STEPS
+    from neurotrait.plans.running import run_plan
+
+    return run_plan(options, STEPS)
 
 
+@command
 def report(study: PathLike) -> Path:
     """Write a study's report.html again, from its tables.
 
@@ -316,7 +288,7 @@ def report(study: PathLike) -> Path:
     return write_report(Study.open(study))
 
 
-@checks_choices
+@command
 def demo(
     *,
     out: PathLike = "neurotrait-demo",
@@ -340,22 +312,8 @@ def demo(
     overwrite
         Replace a demo that is already there.
     """
+    options = DemoOptions.of(locals())
+
     from neurotrait.simulation.demo import run_demo
 
-    return run_demo(Path(out), seed=seed, jobs=jobs, device=device, overwrite=overwrite)
-
-
-STEPS: dict[str, Callable[..., Any]] = {
-    "fmri prepare": fmri.prepare,
-    "fmri study": fmri.study,
-    "fmri volumes": fmri.volumes,
-    "fmri interpret": fmri.interpret,
-    "eeg prepare": eeg.prepare,
-    "eeg study": eeg.study,
-    "eeg search": eeg.search,
-    "match": match,
-    "pool": pool,
-    "predict": predict,
-    "audit": audit,
-}
-"""The commands that a plan can hold."""
+    return run_demo(options)

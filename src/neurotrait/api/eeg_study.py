@@ -1,20 +1,24 @@
 """`eeg study` and `eeg search`."""
 
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
-from neurotrait.api.command import checks_choices
-from neurotrait.errors import check_range
-from neurotrait.options import MARGIN, PathLike, Table, several
+from neurotrait.api.command import command
+from neurotrait.eeg.options import (
+    BATCH_SIZE,
+    DROPOUT,
+    EPOCHS,
+    LEARNING_RATE,
+    WEIGHT_DECAY,
+    EegStudyOptions,
+    SearchOptions,
+)
+from neurotrait.notes import Notes
+from neurotrait.options import MARGIN, PathLike, Table
 from neurotrait.storage.folders import Study
 
-# The paper's recipe.
-EPOCHS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 35, 64, 0.000625, 0.0, 0.5
 
-
-@checks_choices
+@command
 def study(
     cohort: PathLike,
     *,
@@ -126,50 +130,16 @@ def study(
     overwrite
         Replace a study that is already there.
     """
-    check_range("--seeds", seeds, 1, 1_000)
-    check_range("--folds", folds, 2, 10_000)
+    options = EegStudyOptions.of(locals())
 
-    from neurotrait.study.arms import select_part, select_tests
+    from neurotrait.eeg.modality import EEG
+    from neurotrait.reporting import add_report
+    from neurotrait.study.driver import run_study
 
-    training = select_part(
-        cohort,
-        "EEG cohort",
-        participants,
-        target=target,
-        positive=positive,
-        where=several(where),
-        groups=groups,
-        blocks=blocks,
-        checked=[*several(by), *several(confound)],
-        within={"leave_out": leave_out},
-    )
-    tests = select_tests(several(test), several(test_where), *training)
-
-    from neurotrait.eeg.analysis import run_study
-    from neurotrait.eeg.networks.architectures import network_name
-    from neurotrait.eeg.networks.training import Training
-    from neurotrait.execution.device import choose_workers, lacks_bfloat16
-
-    rates = (learning_rate, weight_decay, dropout)
-    settings = Training(network_name(model), epochs, batch_size, *rates, augment, precision)
-    options = {
-        "seeds": seeds,
-        "folds": folds,
-        "train_size": train_size,
-        "control": several(control),
-        "learning_curve": learning_curve,
-        "by": several(by),
-        "confound": several(confound),
-        "margin": margin,
-        "seed": seed,
-    }
-    workers = choose_workers(jobs, cluster, device)
-    if precision == "bfloat16" and lacks_bfloat16(workers):
-        print("This CPU has no bfloat16, so --precision float32 is far faster.", file=sys.stderr)
-    return run_study(training, tests, Path(out), settings, options, drop_shared, workers, overwrite)
+    return run_study(EEG, options, add_report)
 
 
-@checks_choices
+@command
 def search(
     cohort: PathLike,
     *,
@@ -227,26 +197,16 @@ def search(
     overwrite
         Replace a search that is already there.
     """
-    from neurotrait.study.arms import select_part
+    options = SearchOptions.of(locals())
 
-    training = select_part(
-        cohort, "EEG cohort", participants, target=target, where=several(where), groups=groups
-    )
+    from neurotrait.eeg.modality import EEG
+    from neurotrait.study.people.arms import choose_arms
 
-    from neurotrait.eeg.networks.architectures import network_name
-    from neurotrait.eeg.networks.training import Training
-    from neurotrait.eeg.tuning import run_search
-    from neurotrait.execution.device import choose_workers
+    notes = Notes()
+    arms = choose_arms(EEG.cohort_kind, options, [], EEG.same_data, notes)
 
-    models = list(dict.fromkeys(map(network_name, several(model))))
-    return run_search(
-        training,
-        Path(out),
-        models=models,
-        start=Training(models[0], epochs, batch_size, LEARNING_RATE, WEIGHT_DECAY, DROPOUT, False),
-        trials=trials,
-        train_size=train_size,
-        seed=seed,
-        workers=choose_workers(jobs, cluster, device),
-        overwrite=overwrite,
-    )
+    # Importing torch takes seconds, for which a mistyped column need not wait.
+    from neurotrait.eeg.search import run_search
+    from neurotrait.reporting import add_report
+
+    return run_search(arms, options, notes, add_report)

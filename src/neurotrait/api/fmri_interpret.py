@@ -1,14 +1,14 @@
 """`fmri volumes` and `fmri interpret`."""
 
-from pathlib import Path
-
-from neurotrait.api.command import checks_choices
+from neurotrait.api.command import ResultTable, command
+from neurotrait.fmri.options import InterpretOptions, VolumesOptions
 from neurotrait.notes import Notes
-from neurotrait.options import Frame, PathLike, Table
+from neurotrait.options import PathLike, Table
 from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.kinds import Kind
 
 
-@checks_choices
+@command
 def volumes(
     input: PathLike,
     *,
@@ -16,7 +16,7 @@ def volumes(
     out: PathLike,
     jobs: int | None = None,
     overwrite: bool = False,
-) -> Frame:
+) -> ResultTable:
     """Measure each parcel's grey-matter volume in modulated maps, and return the table.
 
     Parameters
@@ -32,19 +32,21 @@ def volumes(
     overwrite
         Replace a different table.
     """
+    options = VolumesOptions.of(locals())
+
     from neurotrait.execution.workers import Workers
     from neurotrait.fmri.interpreting.grey_matter import measure_volumes
     from neurotrait.storage.draft import write_table
+    from neurotrait.tables import result
 
     notes = Notes()
-    table = measure_volumes(
-        Path(input), Cohort.open(cohort, "fMRI cohort"), Workers.of(jobs).jobs, notes
-    )
-    write_table(table, Path(out), overwrite)
-    table.attrs.update(path=out, notes=notes)
-    return table
+    people = Cohort.open(options.cohort, Kind.FMRI_COHORT)
+    table = measure_volumes(options.input, people, Workers.of(options.jobs).jobs, notes)
+    write_table(table, options.out, options.overwrite)
+    return result.ResultTable.of(table, options.out, notes)
 
 
+@command
 def interpret(
     study: PathLike,
     *,
@@ -91,19 +93,9 @@ def interpret(
     device
         cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
     """
-    from neurotrait.execution.device import choose_workers
-    from neurotrait.fmri.interpreting.interpretation import interpret_study
+    options = InterpretOptions.of(locals())
 
-    opened = Study.open(study, "fMRI study", to_amend=True)
-    return interpret_study(
-        opened,
-        top=top,
-        anatomy=str(anatomy) if anatomy else None,
-        anatomy_names=str(anatomy_names) if anatomy_names else None,
-        literature=str(decode),
-        volumes=volumes,
-        matched=Study.open(matched, "fMRI study") if matched else None,
-        pool=Study.open(pool, "fMRI study") if pool else opened,
-        subsamples=subsamples,
-        workers=choose_workers(jobs, cluster, device),
-    )
+    from neurotrait.fmri.interpreting.interpretation import interpret_study
+    from neurotrait.reporting import add_report
+
+    return interpret_study(options, add_report)

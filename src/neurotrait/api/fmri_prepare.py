@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from neurotrait.api.command import checks_choices
+from neurotrait.api.command import command
 from neurotrait.fmri.preparing.options import FmriPrepareOptions
 from neurotrait.options import Codes, PathLike, Scans, Tables
 from neurotrait.storage.folders import Cohort
 
 
-@checks_choices
+@command
 def prepare(
     input: Scans,
     *,

@@ -1,17 +1,15 @@
 """`fmri study`."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Literal
 
-from neurotrait.api.command import checks_choices
-from neurotrait.errors import InputError, check_range, listing
-from neurotrait.options import MARGIN, PathLike, Table, several
+from neurotrait.api.command import command
+from neurotrait.fmri.options import FmriStudyOptions
+from neurotrait.options import MARGIN, PathLike, Table
 from neurotrait.storage.folders import Study
 
-_MODELS = ("whole_brain", "tangent", "stack")
 
-
-@checks_choices
+@command
 def study(
     cohort: PathLike,
     *,
@@ -22,6 +20,7 @@ def study(
     participants: Table | None = None,
     test: Sequence[PathLike] = (),
     test_where: Sequence[str] = (),
+    drop_shared: Literal["training", "test"] | None = None,
     adjust: Sequence[str] = (),
     groups: str | None = None,
     blocks: str | None = None,
@@ -64,9 +63,13 @@ def study(
     participants
         Keep only the people in this table, and add its columns.
     test
-        A cohort to score with models trained on the whole sample. Repeatable.
+        A cohort to score with models trained on the whole sample: its own test set, if it has one.
+        Repeatable.
     test_where
         As --where, for the test cohorts that have the column.
+    drop_shared
+        Remove people who are in both the training and a test cohort from one side, instead of
+        stopping.
     adjust
         A column to regress out, with betas from training people. Write ward:category if numbers
         stand for categories, or stage:number if they are amounts. Repeatable.
@@ -85,7 +88,7 @@ def study(
     permutations
         How many permutations; 0 skips the test.
     folds
-        Cross-validation folds.
+        Cross-validation folds. Unused if the table has a split column of train and eval or test.
     C
         The SVM's cost. One value fixes it; of several, inner folds pick one.
     gamma
@@ -113,48 +116,10 @@ def study(
     overwrite
         Replace a study that is already there.
     """
-    check_range("--permutations", permutations, 0, 100_000)
-    check_range("--folds", folds, 2, 10_000)
-    check_range("--reliability", reliability, 0, 100)
-    names = {
-        name.strip().replace("-", "_") for name in ",".join(several(models)).lower().split(",")
-    }
-    if names != {"none"} and (unknown := names.difference(_MODELS, [""])):
-        raise InputError(f"--models {listing(unknown)}: give {', '.join(_MODELS)}, or only none.")
+    options = FmriStudyOptions.of(locals())
 
-    from neurotrait.study.arms import select_part, select_tests
+    from neurotrait.fmri.modality import FMRI
+    from neurotrait.reporting import add_report
+    from neurotrait.study.driver import run_study
 
-    training = select_part(
-        cohort,
-        "fMRI cohort",
-        participants,
-        target=target,
-        positive=positive,
-        where=several(where),
-        adjust=several(adjust),
-        groups=groups,
-        blocks=blocks,
-        checked=[*several(by), *several(confound)],
-        within={"harmonise": harmonise, "leave_out": leave_out},
-    )
-    tests = select_tests(several(test), several(test_where), *training)
-
-    from neurotrait.execution.device import choose_workers
-    from neurotrait.fmri.analysis import run_study
-
-    options = {
-        "permutations": permutations,
-        "folds": folds,
-        "C": several(C),
-        "gamma": several(gamma),
-        "parcels": parcels,
-        "models": [name for name in _MODELS if name in names],
-        "reliability": reliability,
-        "learning_curve": learning_curve,
-        "by": several(by),
-        "confound": several(confound),
-        "margin": margin,
-        "seed": seed,
-    }
-    workers = choose_workers(jobs, cluster, device)
-    return run_study(training, tests, Path(out), options, networks, workers, overwrite)
+    return run_study(FMRI, options, add_report)

@@ -1,4 +1,4 @@
-"""An audit's tables and report."""
+"""An audit's tables and summary."""
 
 from pathlib import Path
 from typing import Any
@@ -6,78 +6,107 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurotrait.auditing.predictions import of_table
-from neurotrait.auditing.study import of_study
-from neurotrait.options import Table
-from neurotrait.reporting import add_report
+from neurotrait.auditing.options import AuditOptions
+from neurotrait.auditing.predictions import Audited, read_table
+from neurotrait.auditing.study import read_study
+from neurotrait.auditing.summary import AuditFacts
+from neurotrait.cohorts.selection import UNMET
+from neurotrait.notes import Notes
+from neurotrait.stats import streams
 from neurotrait.stats.splits import draw_folds
-from neurotrait.stats.subgroups import measure
-from neurotrait.storage.draft import write_folder
+from neurotrait.storage.draft import Draft, ReportWriter, write_folder
 from neurotrait.storage.files import digest, write_json
-from neurotrait.storage.folders import MANIFEST, Study
+from neurotrait.storage.folders import Study
+from neurotrait.storage.kinds import Kind
+from neurotrait.storage.manifest import MANIFEST
+from neurotrait.study.checks.comparison import ModelResult, against_chance, compare_models
 from neurotrait.study.checks.suite import Checks
-from neurotrait.study.held_out import against_chance, compare_models
-from neurotrait.study.permutations import check_movable, exact_blocks
-from neurotrait.study.selection import UNMET
-from neurotrait.study.tables import describe_classes, used_columns
-from neurotrait.tables.ids import ID, stem_of
+from neurotrait.study.design.permutations import check_movable, column_blocks
+from neurotrait.study.folder import describe_strata, used_columns
+from neurotrait.study.people.arms import Role
+from neurotrait.study.people.sample import Sample
+from neurotrait.study.summary import Evaluation, merged
+from neurotrait.tables.ids import ID
 
-KIND = "audit study"
-AUDITED = "audited"
+_MOST_BASELINE_FOLDS = 10
 
 
-def run_audit(
-    source: Table,
-    out: Path,
-    choices: dict[str, Any],
-    options: dict[str, Any],
-    id_column: str | None,
-    overwrite: bool,
-) -> Study:
-    """`choices` go to `select_sample`."""
-    if not isinstance(source, pd.DataFrame) and (Path(source) / MANIFEST).exists():
-        study = Study.open(source)
-        name, sample, held = of_study(study, choices, options)
-        study.check_unchanged()
+def run_audit(options: AuditOptions, add_report: ReportWriter) -> Study:
+    """Check a table of predictions, or a study's, and write the audit's folder."""
+    notes = Notes()
+    source = options.predictions
+    if isinstance(source, pd.DataFrame) or not (Path(source) / MANIFEST).exists():
+        audited = read_table(options, notes)
     else:
-        name, sample, held = of_table(source, id_column, choices, options)
-        name = stem_of(name)  # the page names no file
-    checks = Checks.of(sample, options)
-    cases, people = checks.cases, held.people
-    check_movable(cases, exact_blocks(cases))
-    recorded = (
-        options | checks.options | {k: getattr(sample, k) for k in ("positive", "groups", "blocks")}
-    )
-    table = used_columns(sample, recorded)
-    fingerprint = digest(table.to_csv(), held.called, held.score, recorded)
-    with write_folder(out, KIND, recorded, fingerprint=fingerprint, overwrite=overwrite) as draft:
-        rng = np.random.default_rng(options["seed"])
-        folds = draw_folds(cases.labels, cases.units, min(10, len(set(cases.units))), rng)
-        models = {AUDITED: [held]} | checks.baseline(
-            people._replace(cross_validated=True), folds[None]
-        )
-        draft.table("models", compare_models(models, AUDITED, cases, []))
-        draft.table("participants", table)
-        draft.table("samples", pd.DataFrame(describe_classes(name, sample, "training")))
-        excluded = pd.DataFrame(
-            sample.excluded, columns=[ID, "reason"], dtype="str"
-        ).drop_duplicates()
-        # Someone whose other rows are in the audit was not left out by a choice among rows.
-        chosen = excluded[ID].isin(sample.table[ID]) & excluded["reason"].str.startswith(UNMET)
-        excluded = excluded[~chosen]
-        draft.table("excluded", excluded.assign(stage="study", cohort=name))
-        overall = measure(people, held.correct.mean(0), held.scores)
-        summary = {
-            **sample.describe(),
-            **against_chance(held, cases, options["seed"]),
-            **{name: own.value for name, own in overall.items() if not np.isnan(own.value)},
-            "cohort": name,
-            "cross_validated": people.cross_validated,
-            "tests": [],
-            "checks": checks.write(draft, {AUDITED: held}, np.ones(len(folds), bool), seeded=False),
-            "notes": list(sample.notes),
-        }
-        write_json(summary, draft.file("summary.json"))
+        audited = read_study(Study.open(source), options, notes)
+    sample, held_out = audited.sample, audited.held_out
+    checks = Checks.of(sample, options, notes)
+    check_movable(checks.cases, column_blocks(checks.cases))
+
+    recorded = _recorded_options(options, sample, checks)
+    people = used_columns(sample, checks.named_columns)
+    fingerprint = digest(people.to_csv(), held_out.predicted, held_out.mean_score, recorded)
+    with write_folder(
+        options.out, Kind.AUDIT, recorded, fingerprint=fingerprint, overwrite=options.overwrite
+    ) as draft:
+        draft.table("participants", people)
+        draft.table("samples", pd.DataFrame(describe_strata(audited.name, sample, Role.TRAINING)))
+        draft.table("excluded", _exclusions(sample).assign(stage="study", cohort=audited.name))
+        _write_results(draft, audited, checks, notes)
         add_report(draft)
         draft.publish()
-    return Study.open(out)
+    return Study.open(options.out)
+
+
+def _recorded_options(options: AuditOptions, sample: Sample, checks: Checks) -> dict[str, Any]:
+    """Return the options as the manifest keeps them. Those that chose the rows show in the rows."""
+    return {
+        **checks.recorded_options,
+        "truth": options.truth,
+        "predicted": options.predicted,
+        "score": options.score,
+        "threshold": options.threshold,
+        "score_for": options.score_for,
+        "repeats": list(options.repeats) or None,
+        "independent": options.independent,
+        "leave_out": options.leave_out,
+        "positive": sample.describe().positive,
+        "groups": sample.groups,
+        "blocks": sample.blocks,
+    }
+
+
+def _exclusions(sample: Sample) -> pd.DataFrame:
+    """List who was left out. A condition that only chose among a person's rows left nobody out."""
+    excluded = sample.exclusions().astype("str")
+    has_other_rows = excluded[ID].isin(sample.table[ID])
+    return excluded[~(has_other_rows & excluded["reason"].str.startswith(UNMET))]
+
+
+def _write_results(draft: Draft, audited: Audited, checks: Checks, notes: Notes) -> None:
+    cases, held_out = checks.cases, audited.held_out
+    result = ModelResult("audited", "These predictions", held_out)
+    results = [result]
+    # The tool's own folds are unknown, so the model of the confounds gets new ones.
+    n_folds = min(_MOST_BASELINE_FOLDS, len(set(cases.units)))
+    rng = streams.AUDIT_FOLDS.generator(checks.seed)
+    folds = draw_folds(cases.strata, cases.units, n_folds, rng)
+    baseline = checks.baseline(held_out.people._replace(cross_validated=True), folds[None])
+    if baseline:
+        results.append(baseline)
+    draft.table("models", compare_models(results, result.name, cases))
+
+    tested = against_chance(held_out, cases, checks.seed, notes)
+    evaluation = Evaluation(
+        cross_validated=held_out.people.cross_validated,
+        model_titles={model.name: model.title for model in results},
+        checks=checks.write(draft, [result], np.ones(len(folds), bool), by_seed=False),
+    )
+    estimates = cases.target.estimate_all(held_out)
+    del estimates[cases.target.measure]
+    others = {name: estimate.value for name, estimate in estimates.items()}
+    facts = AuditFacts(cohort=audited.name, notes=list(notes), **others)
+    summary = merged(audited.sample.describe(), tested, facts, evaluation)
+    if facts.auc is None:
+        del summary["auc"]
+    write_json(summary | {"tests": []}, draft.file("summary.json"))

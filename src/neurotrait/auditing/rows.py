@@ -17,7 +17,7 @@ import pandas as pd
 from scipy import stats
 
 from neurotrait.errors import InputError, listing
-from neurotrait.study.sample import Sample
+from neurotrait.study.people.sample import Sample
 from neurotrait.tables.ids import ID
 from neurotrait.tables.numbers import as_floats
 from neurotrait.tables.participants import COHORT
@@ -72,7 +72,7 @@ def check_ids(
     A person can be in both classes, as before and after a treatment, but a fold nearly always is.
     """
     table = sample.table
-    classes = table[sample.target]
+    classes = table[sample.target.column]
 
     is_mixed = classes.groupby(table[ID]).nunique() > 1
     if not is_mixed.any():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from neurotrait.errors import InputError
-from neurotrait.study.sample import Sample
+from neurotrait.study.targets import TwoClasses
 
 CONFIDENCE = "predicted"
 """What a score is for, if it is the confidence in each row's predicted class."""
@@ -25,13 +25,15 @@ def auc(scores: pd.Series, called: pd.Series) -> float:
     return 0.5 + (ranks[called].mean() - ranks[~called].mean()) / len(ranks)
 
 
-def read_meaning(scores: pd.Series, called: pd.Series | None, sample: Sample, origin: Path) -> str:
+def read_meaning(
+    scores: pd.Series, called: pd.Series | None, classes: TwoClasses, origin: Path
+) -> str:
     """Return the class that high scores stand for, or `CONFIDENCE`, as the predictions show it.
 
     Where they leave a doubt, ask the user.
     """
-    positive = sample.positive
-    negative = sample.negative
+    positive = classes.positive
+    negative = classes.negative
 
     def question(finding: str) -> InputError:
         return InputError(

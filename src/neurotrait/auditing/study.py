@@ -2,97 +2,124 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from neurotrait.auditing.options import AuditOptions
 from neurotrait.auditing.predictions import Audited
 from neurotrait.cohorts.origins import sources_of
+from neurotrait.cohorts.selection import condition_column
 from neurotrait.errors import InputError
+from neurotrait.notes import Notes
+from neurotrait.options import Table, flag_of
 from neurotrait.stats.intervals import People
 from neurotrait.storage.folders import Cohort, Study
-from neurotrait.study.held_out import HeldOut
-from neurotrait.study.sample import Sample
-from neurotrait.study.selection import condition_column, select_sample
+from neurotrait.storage.kinds import COHORT_OF_STUDY
+from neurotrait.study.people.choosing import Choice, choose_sample
+from neurotrait.study.people.sample import Sample
+from neurotrait.study.summary import StudySummary, read_summary
+from neurotrait.study.targets import HeldOut
 from neurotrait.tables.ids import ID
 from neurotrait.tables.numbers import column_of
 from neurotrait.tables.participants import has_column
 
-_RECORDED = ("truth", "predicted", "score", "score_for", "repeats", "leave_out", "independent")
+_RECORDED_BY_A_STUDY = (
+    *("positive", "truth", "predicted", "score", "score_for"),
+    *("repeats", "leave_out", "independent"),
+)
+# Columns of the same people agree at least this often, whatever was corrected in between.
+_LEAST_AGREEMENT = 0.9
 
 
-def of_study(study: Study, choices: dict[str, Any], options: dict[str, Any]) -> Audited:
-    """Return the cross-validated scores of a study's main model, with its people's columns."""
-    if study.manifest["kind"] not in ("fMRI study", "EEG study"):
-        raise InputError(
-            f"{study.path} holds an {study.manifest['kind']}, which has no predictions."
-        )
-    given = {"positive": choices["positive"]} | {name: options[name] for name in _RECORDED}
-    for name, value in given.items():
-        if value:
+def read_study(study: Study, options: AuditOptions, notes: Notes) -> Audited:
+    """Return the held-out scores of a study's main model, with its people's columns."""
+    if study.kind not in COHORT_OF_STUDY:
+        raise InputError(f"{study.path} holds an {study.kind}, which has no predictions.")
+    for name in _RECORDED_BY_A_STUDY:
+        if getattr(options, name):
             raise InputError(
                 f"{study.name} records its own classes, scores and folds. Leave out "
-                f"--{name.replace('_', '-')}."
+                f"{flag_of(name)}."
             )
-    training, rows = Sample.of_study(study), study.predictions.dropna(subset="fold")
-    recorded = {"positive": training.positive, "groups": training.groups, "blocks": training.blocks}
-    choices = choices | {name: choices[name] or value for name, value in recorded.items()}
-    table, cohort = training.table, _cohort_of(study, choices["participants"])
-    if cohort:
-        table = _with_cohort_columns(study, table, cohort)
-    if _is_folder(choices["participants"]):
-        choices["participants"] = None
-    elif not cohort and choices["participants"] is None:
-        _check_columns(study, table, choices, options)
-    sample = select_sample(
-        table[table[ID].isin(rows[ID])],
-        target=training.target,
-        adjust=training.adjust_as_typed,
-        within=training.within,
-        **choices,
-    )
-    if not cohort and "cohort_folder" in study.summary:
-        sample.notes.add(
-            "The study's cohort was not found, so its other columns were not screened. Give its "
-            "folder as --participants."
-        )
+    summary = read_summary(study, StudySummary)
+    rows = study.predictions.dropna(subset="fold")
+    sample = _choose_people(study, summary, rows[ID], options, notes)
     if "parcel" in rows:
-        sample.notes.add(
+        notes.add(
             "These are means over all parcels, significant or not. To audit one, give the study's "
             "predictions.tsv with --where parcel=LABEL, and the cohort's table as --participants."
         )
+
     cases = sample.cases()
-    runs = "seed" if "seed" in rows else "parcel"
-    scores = rows.pivot(index=[ID, "truth"], columns=runs, values="score")
-    scores = scores.loc[pd.MultiIndex.from_frame(cases.table[[ID, cases.target]])].to_numpy().T
-    threshold = options["threshold"]
-    if threshold is not None:
-        sample.notes.add(f"Scores above {threshold:g} count as {sample.positive}.")
-    people = People(cases.labels, cases.units, study.summary.get("cross_validated", True))
-    called = (scores > (threshold or 0)).astype(float)
-    return Audited(study.name, sample, HeldOut(people, scores, called))
+    run_column = "seed" if "seed" in rows else "parcel"
+    by_case = rows.pivot(index=[ID, "truth"], columns=run_column, values="score")
+    in_order = pd.MultiIndex.from_frame(cases.table[[ID, cases.target.column]])
+    scores = by_case.loc[in_order].to_numpy().T
+    if options.threshold is not None:
+        notes.add(f"Scores above {options.threshold:g} count as {summary.positive}.")
+    predicted = cases.target.predict(scores - (options.threshold or 0)).astype(float)
+    people = People(cases.labels, cases.units, summary.cross_validated)
+    study.check_unchanged()
+    return Audited(study.name, sample, HeldOut(people, scores, predicted))
 
 
-def _is_folder(participants: Any) -> bool:
+def _choose_people(
+    study: Study, summary: StudySummary, scored_ids: pd.Series, options: AuditOptions, notes: Notes
+) -> Sample:
+    """Narrow the study's scored people, with as many of their columns as can be found."""
+    training = Sample.of_study(study)
+    cohort_folder = _as_folder(options.participants)
+    added_table = None if cohort_folder else options.participants
+    cohort = _given_cohort(study, cohort_folder) if cohort_folder else _own_cohort(study, summary)
+    table = training.table
+    if cohort:
+        table = _with_cohort_columns(study, table, cohort)
+    elif added_table is None:
+        _check_columns(study, table, options)
+
+    choice = Choice(
+        target=summary.target,
+        positive=summary.positive,
+        where=options.where,
+        participants=added_table,
+        adjust=training.adjust_as_typed,
+        groups=options.groups or training.groups,
+        blocks=options.blocks or training.blocks,
+        harmonise=training.harmonise,
+        leave_out=training.leave_out,
+        pool=training.pool,
+        checked=options.checked_columns,
+    )
+    sample = choose_sample(table[table[ID].isin(scored_ids)], choice, notes)
+    if not cohort and summary.cohort_fingerprint:  # else the study kept every column
+        notes.add(
+            "The study's cohort was not found, so its other columns were not screened. Give its "
+            "folder as --participants."
+        )
+    return sample
+
+
+def _as_folder(participants: Table | None) -> Path | None:
     if participants is None or isinstance(participants, pd.DataFrame):
-        return False
-    return Path(participants).is_dir()
+        return None
+    return Path(participants) if Path(participants).is_dir() else None
 
 
-def _cohort_of(study: Study, participants: Any) -> Cohort | None:
-    """Return the study's cohort: the folder that the user gave, or the one that it came from."""
-    kind = study.manifest["kind"].replace("study", "cohort")
-    if _is_folder(participants):
-        cohort = Cohort.open(participants, kind)
-        if not _holds_its_people(cohort, study):
-            raise InputError(
-                f"--participants {cohort.path} has another input, or other people, than the cohort "
-                f"of {study.name}. If its ids are the same people's, give its participants.tsv."
-            )
-        return cohort
-    if way := study.summary.get("cohort_folder"):
+def _given_cohort(study: Study, folder: Path) -> Cohort:
+    cohort = Cohort.open(folder, COHORT_OF_STUDY[study.kind])
+    if not _holds_its_people(cohort, study):
+        raise InputError(
+            f"--participants {cohort.path} has another input, or other people, than the cohort "
+            f"of {study.name}. If its ids are the same people's, give its participants.tsv."
+        )
+    return cohort
+
+
+def _own_cohort(study: Study, summary: StudySummary) -> Cohort | None:
+    """Return the cohort that the study came from, if it is still where it was."""
+    if summary.cohort_folder:
         with suppress(InputError):
-            cohort = Cohort.open(study.path / way, kind)
+            cohort = Cohort.open(study.path / summary.cohort_folder, COHORT_OF_STUDY[study.kind])
             if _holds_its_people(cohort, study):
                 return cohort
     return None
@@ -102,35 +129,36 @@ def _holds_its_people(cohort: Cohort, study: Study) -> bool:
     """Whether a cohort's ids are the study's people. Its folder may have been reused for others."""
     if sources_of(cohort) != sources_of(study):
         return False
-    if cohort.manifest["fingerprint"] == study.summary.get("cohort_fingerprint"):
+    if cohort.manifest["fingerprint"] == study.summary["cohort_fingerprint"]:
         return True
     # People were added or prepared again. The columns that both have must then bear the ids out.
-    ours, theirs = (folder.people.drop_duplicates(ID).set_index(ID) for folder in (study, cohort))
-    ids, names = ours.index.intersection(theirs.index), ours.columns.intersection(theirs.columns)
-    ours, theirs = ours.loc[ids, names], theirs.loc[ids, names]
-    agreeing = (ours == theirs).sum() >= 0.9 * (ours.notna() & theirs.notna()).sum()
-    return not ours.empty and bool(agreeing.all())
+    in_study = study.people.drop_duplicates(ID).set_index(ID)
+    in_cohort = cohort.people.drop_duplicates(ID).set_index(ID)
+    in_study, in_cohort = in_study.align(in_cohort, join="inner")
+    n_agreeing = (in_study == in_cohort).sum()
+    n_known = (in_study.notna() & in_cohort.notna()).sum()
+    return not in_study.empty and bool((n_agreeing >= _LEAST_AGREEMENT * n_known).all())
 
 
 def _with_cohort_columns(study: Study, table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
-    """Add the columns that the study did not keep. For its own, the study's values hold."""
-    people, kept = cohort.people, {name.casefold() for name in table}
+    """Add the columns that the study did not keep. For those that it kept, its values hold."""
+    people = cohort.people
+    kept = {name.casefold() for name in table}
     further = people[[name for name in people if name.casefold() not in kept]]
     if people[ID].is_unique:
-        ours, theirs = table[ID], people[ID]
+        study_keys, cohort_keys = table[ID], people[ID]
     else:  # a row for each recording, and those of one person can differ
-        ours = study.table("models/recordings")["origin"]
-        theirs = cohort.table("recordings")["origin"]
-    further = further.set_axis(theirs)[~theirs.duplicated().to_numpy()]
-    return table.join(further.reindex(ours).set_axis(table.index))
+        study_keys = study.table("models/recordings")["origin"]
+        cohort_keys = cohort.table("recordings")["origin"]
+    further = further.set_axis(cohort_keys)[~cohort_keys.duplicated().to_numpy()]
+    return table.join(further.reindex(study_keys).set_axis(table.index))
 
 
-def _check_columns(
-    study: Study, table: pd.DataFrame, choices: dict[str, Any], options: dict[str, Any]
-) -> None:
-    typed = [*options["by"], *options["confound"], choices["groups"], choices["blocks"]]
+def _check_columns(study: Study, table: pd.DataFrame, options: AuditOptions) -> None:
+    """Say why a column is missing, when the study's own table is all that there is."""
+    typed = [*options.checked_columns, options.groups, options.blocks]
     names = [column_of(name) for name in typed if name]
-    for name in [*names, *map(condition_column, choices["where"])]:
+    for name in [*names, *map(condition_column, options.where)]:
         if not has_column(table, name):
             raise InputError(
                 f"{study.name} has no column {name}, as it keeps only those that it used, and its "

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import stats
 
 from neurotrait.auditing.rows import squeezed
+from neurotrait.cohorts.selection import condition_column
 from neurotrait.errors import InputError, listing
 from neurotrait.study.checks.columns import kind_of
-from neurotrait.study.permutations import block_columns
-from neurotrait.study.sample import Sample
-from neurotrait.study.selection import condition_column
+from neurotrait.study.design.permutations import block_columns
+from neurotrait.study.people.sample import Sample
 from neurotrait.tables.codes import value_key
 from neurotrait.tables.participants import COHORT
 

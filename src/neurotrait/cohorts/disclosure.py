@@ -4,11 +4,11 @@ A cohort holds everything. A study holds ids, but no file name or path. Its page
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
-from neurotrait.cohorts.origins import sources_of
 from neurotrait.notes import without_names
 from neurotrait.storage.folders import Cohort, Study
 from neurotrait.tables.ids import ID
@@ -33,15 +33,16 @@ _REWORDED = {
     r"not in (?!the cohort's own test set).*": "not in the --participants table",
     r"(.*) is '.*', neither female nor male": r"\1 is neither female nor male",
 }
-_CONDITION = r"(does not meet) ([^!=]*)[!=].*"
-_FIRST_DISCREET_FORMAT = 3
 
 
 def cause_of(reason: str) -> str:
     """Say in general words why `prepare` left a person or a file out."""
     if reason in _CAUSES:
         return reason
-    return next((cause for cause, sign in _CAUSES.items() if re.search(sign, reason)), _OTHER_CAUSE)
+    for cause, sign in _CAUSES.items():
+        if re.search(sign, reason):
+            return cause
+    return _OTHER_CAUSE
 
 
 def excluded_to_pass_on(cohort: Cohort) -> pd.DataFrame:
@@ -53,37 +54,27 @@ def excluded_to_pass_on(cohort: Cohort) -> pd.DataFrame:
 
 def summary_to_pass_on(cohort: Cohort) -> dict[str, Any]:
     """Return a cohort's summary without ids, file names or paths."""
-    summary: dict[str, Any] = cohort.summary | {"notes": notes_to_show(cohort, cohort.summary)}
-    if "members" in summary:
-        summary["sources"] = sources_of(cohort)
+    summary: dict[str, Any] = cohort.summary | {"notes": notes_to_show(cohort.summary["notes"])}
+    if cohort.is_pool:
         summary["members"] = {
-            name: member | {"notes": notes_to_show(cohort, member)}
+            name: member | {"notes": notes_to_show(member["notes"])}
             for name, member in summary["members"].items()
         }
     return summary
 
 
-def notes_to_show(folder: Cohort | Study, summary: dict[str, Any]) -> list[str]:
-    """Return the notes in a part of a folder's summary, without the people whom they concern."""
-    notes = summary.get("notes", [])
-    if notes and folder.manifest["format_version"] < _FIRST_DISCREET_FORMAT:
-        return [
-            f"An earlier version wrote notes that may name people. They are in summary.json of the "
-            f"{folder.manifest['kind']}."
-        ]
+def notes_to_show(notes: Iterable[str]) -> list[str]:
+    """Return notes without the people whom they concern."""
     return list(dict.fromkeys(map(without_names, notes)))
 
 
 def count_excluded(study: Study) -> pd.DataFrame:
     """Count the people or files that a study lacks, by `cohort`, `stage` and `reason`."""
     excluded = study.excluded
-    prepared = excluded["stage"] == "prepare"
-    rewordings = dict(_REWORDED)
-    if study.manifest["format_version"] < _FIRST_DISCREET_FORMAT:  # its conditions may list ids
-        rewordings[_CONDITION] = r"\1 a condition on \2"
-    reasons = excluded["reason"]
-    for pattern, general in rewordings.items():
+    reasons = excluded["reason"].map(without_names).astype("str")
+    for pattern, general in _REWORDED.items():
         reasons = reasons.str.replace(re.compile(f"^{pattern}$", re.DOTALL), general, regex=True)
-    excluded["reason"] = reasons.mask(prepared, excluded["reason"].map(cause_of))
+    from_prepare = excluded["stage"] == "prepare"
+    excluded["reason"] = reasons.mask(from_prepare, excluded["reason"].map(cause_of))
     counts = excluded.groupby(["cohort", "stage", "reason"], sort=False).size()
     return counts.reset_index(name="n")

@@ -18,7 +18,7 @@ from neurotrait.execution.workers import Workers
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import digest, write_json
-from neurotrait.storage.folders import MANIFEST
+from neurotrait.storage.manifest import MANIFEST
 from neurotrait.storage.parts import Result
 from neurotrait.tables.ids import ID, apparent_id, match_files, match_ids
 

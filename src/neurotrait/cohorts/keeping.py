@@ -9,7 +9,7 @@ from typing import Any
 from neurotrait.errors import InputError, counted, listing
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft
-from neurotrait.storage.folders import seal
+from neurotrait.storage.manifest import seal
 from neurotrait.tables.delimited import read_tsv
 
 _TABLE = "participants.tsv"

@@ -1,6 +1,5 @@
 """Where a cohort's ids and codes come from, recorded so that no path reaches a study."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from pathlib import Path
@@ -14,7 +13,8 @@ from neurotrait.storage.folders import Cohort, Study
 from neurotrait.tables.codes import column_key
 from neurotrait.tables.numbers import whole_numbers
 
-_NOT_A_PATH = re.compile(r"Temple, \w+|NMT|[0-9a-f]{24}")
+WHOLE_COHORT = ""
+"""Stands for a member's name where a cohort is not a pool."""
 
 
 class Coding(TypedDict):
@@ -29,32 +29,30 @@ class Coding(TypedDict):
 def sources_of(folder: Cohort | Study) -> dict[str, str]:
     """Name where the ids come from: a family of corpora, or else a digest of the input's path.
 
-    The keys are the members of a pool. Any other cohort has one entry, with an empty key.
+    The keys are the members of a pool. Any other cohort has one entry, for `WHOLE_COHORT`.
     """
-    summary = folder.summary.get("cohort_summary", folder.summary)
-    single = folder.summary.get("source") or summary.get("namespace")
-    sources = summary.get("sources") or {"": single or folder.manifest["options"]["input"]}
-    return {
-        member: source if _NOT_A_PATH.fullmatch(source) else digest(source)
-        for member, source in sources.items()
-    }
+    if isinstance(folder, Study) or folder.is_pool:
+        return folder.summary["sources"]
+    corpus = folder.summary.get("namespace")  # only some EEG corpora have one
+    return {WHOLE_COHORT: corpus or digest(folder.manifest["options"]["input"])}
 
 
 def codings_of(folder: Cohort | Study) -> dict[str, Coding]:
     """Return what is known of a folder's codes, with the keys of `sources_of`."""
-    if "codings" in folder.summary:
+    if isinstance(folder, Study) or folder.is_pool:
         return folder.summary["codings"]
     options = folder.manifest["options"]
-    tables = [path for path in options.get("participants", ()) if Path(path).is_absolute()]
+    origins = [sources_of(folder)[WHOLE_COHORT]]
+    # A data frame is recorded by a name that is no whole path, and that others have too.
+    table_files = [path for path in options["participants"] if Path(path).is_absolute()]
+    if table_files:
+        origins.append(digest(table_files))
     stated = [
         column_key(column)
-        for column, meanings in (options.get("codes") or {}).items()
+        for column, meanings in (options["codes"] or {}).items()
         if any(meaning.isdigit() for meaning in meanings.values())
     ]
-    return {
-        member: Coding(origins=[source, digest(tables)] if tables else [source], stated=stated)
-        for member, source in sources_of(folder).items()
-    }
+    return {WHOLE_COHORT: Coding(origins=origins, stated=stated)}
 
 
 def coding_pairs(first: Cohort | Study, second: Cohort) -> list[tuple[Coding, Coding]]:

@@ -1,8 +1,10 @@
-"""Making sure that nobody in a test cohort was trained on."""
+"""Making sure that nobody in a test cohort was trained on, and that nobody is pooled twice."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -10,135 +12,191 @@ from scipy import special
 
 from neurotrait.cohorts.origins import sources_of
 from neurotrait.errors import InputError, counted, listing
-from neurotrait.study.arms import Part
-from neurotrait.study.sample import Sample, age_of
-from neurotrait.tables.codes import SEX_COLUMNS, value_key, value_keys
+from neurotrait.notes import Notes
+from neurotrait.storage.folders import Cohort, Study
+from neurotrait.tables.codes import SEX_COLUMNS, value_keys
 from neurotrait.tables.ids import ID, bare_id, plain_id
+from neurotrait.tables.measures import age_of
 from neurotrait.tables.participants import COHORT, ID_IN_COHORT
 
 # Every cohort may have a `sub-01`; hardly two have the same `0050772` or `aaaaaalr`.
-_SERIAL = re.compile(r"(?:s|p|subj|subject|participant|patient)?[-_ ]?\d{1,4}")
-
+_SERIAL_ID = re.compile(r"(?:s|p|subj|subject|participant|patient)?[-_ ]?\d{1,4}")
 _SERIAL_GROUP = r"[a-z]*[-_ ]?\d{1,3}"
 _AGE_TOLERANCES = (0.01, 1.0)
 _AGES_BY_CHANCE = 0.001
+_FEWEST_TO_SEE_A_TREND = 5
+# Tables of the same people agree at least this often, whatever slips they hold.
+_LEAST_AGREEMENT = 0.8
 
 
-def own_ids(table: pd.DataFrame) -> pd.Series:
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Some of the people of a cohort, or of a finished study."""
+
+    folder: Cohort | Study
+    table: pd.DataFrame
+    """Their rows of its participants table. The index is each row's place in the folder's data."""
+    groups: str | None = None
+    """The column, such as family, whose people must not be on two sides either."""
+
+    @property
+    def name(self) -> str:
+        """The name of the folder."""
+        return self.folder.name
+
+
+class SamePerson(NamedTuple):
+    """An id in the training sample, and one in a test cohort, that are one person or group."""
+
+    training_id: str
+    test_id: str
+
+
+SameData = Callable[[Subset, Subset, Notes], Sequence[SamePerson]]
+"""Pairs the training and test people whose brain data show them to be one person.
+
+It also refuses two cohorts whose data cannot be compared. Each kind of data has its own.
+"""
+
+
+def original_ids(table: pd.DataFrame) -> pd.Series:
     """Return the ids as the people's own cohorts have them, which a pool may have changed."""
     return table.get(ID_IN_COHORT, table[ID])
 
 
-def members_of(table: pd.DataFrame) -> np.ndarray:
+def member_codes(table: pd.DataFrame) -> np.ndarray:
     """Return a code for each row's cohort within a pool."""
-    return pd.factorize(table[COHORT])[0] if ID_IN_COHORT in table else np.zeros(len(table), int)
+    if ID_IN_COHORT in table:
+        return pd.factorize(table[COHORT])[0]
+    return np.zeros(len(table), int)
 
 
 def shared_people(
-    training: Sample, sources: dict[str, str], test: Part, same_data: Sequence[tuple[str, str]]
-) -> list[tuple[str, str]]:
-    """Pair the training and test ids that are one person, or one group.
+    training: Subset, test: Subset, same_data: SameData, notes: Notes
+) -> list[SamePerson]:
+    """Pair the training and test ids that are one person, by their data or ids, or one group."""
+    shared = set(same_data(training, test, notes))
+    same_ids, namesakes = _equal_ids(training, test)
+    shared.update(same_ids)
+    if namesakes and not shared:
+        notes.add(
+            f"{test.name} shares {counted(len(namesakes), 'id')} with the training cohort. "
+            "Their data differ and nothing else links them, so they count as other people.",
+            about=namesakes,
+        )
+    shared.update(_equal_groups(training, test, notes))
+    return sorted(shared)
 
-    `sources` are the training cohort's; `same_data` pairs the ids whose recordings are copies.
+
+def refuse_shared(test_name: str, shared: Sequence[SamePerson], fix: str) -> NoReturn:
+    """Stop, because a test cohort holds training people."""
+    ids = sorted({pair.test_id for pair in shared})
+    raise InputError(
+        f"{test_name} has {counted(len(ids), 'person')} whose id, group or data are also in "
+        f"the training sample: {listing(ids)}. {fix}"
+    )
+
+
+def _equal_ids(training: Subset, test: Subset) -> tuple[list[SamePerson], list[str]]:
+    """Return the equal ids that are one person, and all the test ids that have an equal.
+
     Across sources, an equal id counts unless it is a serial number or the tables contradict it.
     """
-    found, their_sources, namesakes = set(same_data), sources_of(test.cohort), []
-    for (member, source), (their_member, other) in product(sources.items(), their_sources.items()):
+    same: list[SamePerson] = []
+    namesakes: list[str] = []
+    training_sources, test_sources = sources_of(training.folder), sources_of(test.folder)
+    for training_member, test_member in product(training_sources, test_sources):
+        is_one_source = training_sources[training_member] == test_sources[test_member]
         # Within one source, 1 and 01 are two people.
-        ours = _by_id(training.table, member, exact=source == other)
-        theirs = _by_id(test.sample.table, their_member, exact=source == other)
-        common = ours.index.intersection(theirs.index)
-        if len(common):
-            ages_agree = _ages_agree(age_of(ours), age_of(theirs))
-            ours, theirs = ours.loc[common], theirs.loc[common]
-            same = np.array([not _SERIAL.fullmatch(key) for key in common]) | ages_agree
-            same = same & (not _sexes_differ(ours, theirs)) | (source == other)
-            found.update(zip(ours[ID][same], theirs[ID][same], strict=True))
-            namesakes += list(theirs[ID])
-    if namesakes and not found:
-        note = (
-            f"{test.name} shares {counted(len(set(namesakes)), 'id')} with the training cohort. "
-            "Their data differ and nothing else links them, so they count as other people."
-        )
-        test.sample.notes.add(note, about=dict.fromkeys(namesakes))
+        spelling = plain_id if is_one_source else bare_id
+        trained = _by_id(training.table, training_member, spelling)
+        tested = _by_id(test.table, test_member, spelling)
+        common = trained.index.intersection(tested.index)
+        if common.empty:
+            continue
+        namesakes += list(tested[ID][common])
+        if not is_one_source:
+            if _sexes_differ(trained.loc[common], tested.loc[common]):
+                continue
+            if not _ages_agree(age_of(trained), age_of(tested)):
+                common = [key for key in common if not _SERIAL_ID.fullmatch(key)]
+        same += map(SamePerson, trained[ID][common], tested[ID][common])
+    return same, list(dict.fromkeys(namesakes))
 
-    related = not set(sources.values()).isdisjoint(their_sources.values())
-    if training.groups and test.sample.groups:
-        ours, theirs = (
-            own.table[[ID]].assign(group=value_keys(own.table[own.groups])).drop_duplicates()
-            for own in (training, test.sample)
-        )
-        both = ours.merge(theirs, on="group")
-        linked = related | ~both["group"].astype("str").str.fullmatch(_SERIAL_GROUP)
-        found.update(both[linked].drop(columns="group").itertuples(index=False, name=None))
-        if len(both) and not linked.any():
-            note = (
+
+def _equal_groups(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
+    """Pair the people of one group. Across sources, a group named by a serial number is another."""
+    if not training.groups or not test.groups:
+        return []
+
+    def groups_of(table: pd.DataFrame, column: str, id_name: str) -> pd.DataFrame:
+        return pd.DataFrame({id_name: table[ID], "group": value_keys(table[column])})
+
+    trained = groups_of(training.table, training.groups, "training_id").drop_duplicates()
+    tested = groups_of(test.table, test.groups, "test_id").drop_duplicates()
+    pairs = trained.merge(tested, on="group")
+    training_sources = set(sources_of(training.folder).values())
+    if len(pairs) and training_sources.isdisjoint(sources_of(test.folder).values()):
+        is_serial = pairs["group"].astype("str").str.fullmatch(_SERIAL_GROUP)
+        if is_serial.all():
+            notes.add(
                 f"{test.name} shares values of {training.groups} with the training cohort. They "
-                "look like serial numbers, so they count as other groups."
+                "look like serial numbers, so they count as other groups.",
+                about=pairs["group"].unique(),
             )
-            test.sample.notes.add(note, about=both["group"].unique())
-    return sorted(found)
+        pairs = pairs[~is_serial]
+    return list(map(SamePerson, pairs["training_id"], pairs["test_id"]))
 
 
-def refuse_shared(test: Part, shared: Sequence[tuple[str, str]], fix: str) -> None:
-    if ids := sorted({id_ for _, id_ in shared}):
-        raise InputError(
-            f"{test.name} has {counted(len(ids), 'person')} whose id, group or data are also in "
-            f"the training sample: {listing(ids)}. {fix}"
-        )
-
-
-def leave_out_shared(new: Part, shared: Sequence[tuple[str, str]], drop: bool) -> np.ndarray:
-    """For `predict`: refuse training people, or drop them. Return which rows stay."""
-    known = new.sample.table[ID].isin([id_ for _, id_ in shared])
-    if not drop or known.all():
-        refuse_shared(new, shared, "Give --drop-shared to predict for any others.")
-    new.sample.drop(known, "was trained on")
-    return ~known.to_numpy()
-
-
-def _by_id(table: pd.DataFrame, member: str, *, exact: bool) -> pd.DataFrame:
-    table = table[table[COHORT] == member] if member else table
-    table = table.set_index(own_ids(table).map(plain_id if exact else bare_id).rename(None))
+def _by_id(table: pd.DataFrame, member: str, spelling: Callable[[str], str]) -> pd.DataFrame:
+    """Return a row for each person of a pool's member, or of a whole cohort, indexed by id."""
+    if member:
+        table = table[table[COHORT] == member]
+    table = table.set_index(original_ids(table).map(spelling).rename(None))
     return table[~table.index.duplicated()]
 
 
-def _sexes_differ(ours: pd.DataFrame, theirs: pd.DataFrame) -> bool:
+def _sexes_differ(trained: pd.DataFrame, tested: pd.DataFrame) -> bool:
     """Whether sex differs for more equal ids than slips in a table explain."""
 
-    def sex_of(table: pd.DataFrame) -> pd.Series:
-        names = [name for name in table if name.casefold() in SEX_COLUMNS]
-        cells = table[names[0]] if names else pd.Series(None, table.index, "str")
-        return cells.map(lambda v: {"female": 0, "male": 1}.get(value_key(v, "sex")), "ignore")
+    def is_male(table: pd.DataFrame) -> pd.Series:
+        """Return 1 or 0, or NaN where sex is not recorded in words."""
+        for name in table:
+            if name.casefold() in SEX_COLUMNS:
+                return value_keys(table[name]).map({"female": 0, "male": 1}).astype(float)
+        return pd.Series(np.nan, table.index)
 
-    sexes = (sex_of(ours).astype(float) - sex_of(theirs).astype(float)).dropna()
-    return bool(len(sexes) and (sexes == 0).mean() < 0.8)
+    differences = (is_male(trained) - is_male(tested)).dropna()
+    return len(differences) > 0 and bool((differences == 0).mean() < _LEAST_AGREEMENT)
 
 
-def _ages_agree(ours: pd.Series, theirs: pd.Series) -> bool:
+def _ages_agree(training_ages: pd.Series, test_ages: pd.Series) -> bool:
     """Whether equal ids have equal ages, where chance would not give that. Both are indexed by id.
 
     In two cohorts of nine-year-olds, or two that are numbered by age, any ids agree about as well.
     """
-    ours, theirs = ours.dropna(), theirs.dropna()
-    common = sorted(ours.index.intersection(theirs.index), key=lambda id_: (len(id_), id_))
+    training_ages, test_ages = training_ages.dropna(), test_ages.dropna()
+    common = training_ages.index.intersection(test_ages.index)
+    common = sorted(common, key=lambda id_: (len(id_), id_))
     if not common:
         return False
-    first, second = ours[common].to_numpy(), theirs[common].to_numpy()
+    trained, tested = training_ages[common].to_numpy(), test_ages[common].to_numpy()
+    all_trained = np.sort(training_ages.to_numpy())
+    is_enough = len(common) >= _FEWEST_TO_SEE_A_TREND
     shifts = [0.0]
-    if len(common) >= 5:  # at a follow-up, everyone is older by about as much
-        shifts.append(float(np.median(first - second)))
-    everyone = np.sort(ours.to_numpy())
+    if is_enough:  # at a follow-up, everyone is older by about as much
+        shifts.append(float(np.median(trained - tested)))
     for shift, years in product(shifts, _AGE_TOLERANCES):
-        shifted = second + shift
-        agreeing = int((np.abs(first - shifted) <= years).sum())
-        near = np.searchsorted(everyone, shifted + years, "right")
-        near -= np.searchsorted(everyone, shifted - years, "left")
-        chance = near.mean() / len(everyone)
-        if len(common) >= 5:
-            chance = max(chance, np.mean(np.abs(np.roll(first, 1) - shifted) <= years))
+        shifted = tested + shift
+        n_agreeing = int((np.abs(trained - shifted) <= years).sum())
+        # How often an age agrees with that of anyone, or with that of the next id.
+        n_near = np.searchsorted(all_trained, shifted + years, "right")
+        n_near -= np.searchsorted(all_trained, shifted - years, "left")
+        chance = n_near.mean() / len(all_trained)
+        if is_enough:
+            chance = max(chance, np.mean(np.abs(np.roll(trained, 1) - shifted) <= years))
         # The binomial chance of agreeing at least this often.
-        p = special.bdtrc(agreeing - 1, len(common), chance)
-        if agreeing >= 0.8 * len(common) and p <= _AGES_BY_CHANCE:
+        p = special.bdtrc(n_agreeing - 1, len(common), chance)
+        if n_agreeing >= _LEAST_AGREEMENT * len(common) and p <= _AGES_BY_CHANCE:
             return True
     return False

@@ -1,84 +1,81 @@
-"""The EEG study: settle the people and channels, then run a task for each seed and fold."""
+"""The EEG side of a study: its channels and its models."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
-from neurotrait.eeg import design
-from neurotrait.eeg.features.windows import CONTROLS, StoredWindows
-from neurotrait.eeg.models.baselines import feature_tasks
-from neurotrait.eeg.models.runs import NETWORK, Run
-from neurotrait.eeg.networks.architectures import source_digest
-from neurotrait.eeg.networks.training import Training
-from neurotrait.eeg.results import write_results
-from neurotrait.errors import InputError, listing, shorten
+from neurotrait.eeg.features.recognition import common_channels
+from neurotrait.eeg.features.windows import StoredWindows
+from neurotrait.eeg.models import CONTROLS, MODELS
+from neurotrait.eeg.models.network import NETWORK, EegJob
+from neurotrait.eeg.networks.architectures import network_name, source_digest
+from neurotrait.eeg.options import VALIDATION_SHARE, EegStudyOptions, Training
+from neurotrait.eeg.results import write_network_results
+from neurotrait.errors import InputError, listing
+from neurotrait.execution.device import lacks_bfloat16
 from neurotrait.execution.workers import Workers
-from neurotrait.reporting import add_report
+from neurotrait.notes import Notes
+from neurotrait.storage.draft import Draft
 from neurotrait.storage.folders import Study
-from neurotrait.study.arms import Part
+from neurotrait.study.analysis import Analysis, Findings, SavedModels
+from neurotrait.study.checks.comparison import ModelResult
 from neurotrait.study.checks.suite import Checks
-from neurotrait.study.permutations import check_movable, exact_blocks
-from neurotrait.study.tables import write_study
-
-KIND = "EEG study"
-_SHORTCUTS = ("--device cuda", "fewer --seeds or --epochs", "a smaller --train-size")
-_UNRECORDED = {"precision": "float32", "control": []}
+from neurotrait.study.design.records import Scheme
+from neurotrait.study.models import load_models
+from neurotrait.study.people.arms import Arm, Arms
 
 
-def run_study(
-    training: Part,
-    tests: Sequence[Part],
-    out: Path,
-    settings: Training,
-    options: dict[str, Any],
-    drop_shared: str | None,
-    workers: Workers,
-    overwrite: bool,
-) -> Study:
-    sample, channels = training.sample, design.common_channels(training, tests)
-    for test in tests:
-        design.separate(training, test, drop_shared)
-    held = None if "leave_out" in sample.within else design.own_test_set(sample)
-    checks = Checks.of(sample, options)
-    check_movable(checks.cases, exact_blocks(checks.cases))
-    options = options | checks.options | asdict(settings)
-    options |= {
-        "model_source": source_digest(settings.model),
-        "control": _controls(options["control"]),
-    }
-    parts, cases = [training, *tests], checks.cases
-    with write_study(out, KIND, parts, options, _UNRECORDED, overwrite, checks) as draft:
-        if overwrite or not draft.finished:
-            windows = [StoredWindows.of(part, channels) for part in parts]
-            fits = [
-                fit
-                for seed in range(options["seed"], options["seed"] + options["seeds"])
-                for fit in design.plan_fits(
-                    cases,
-                    None if held is None else held[sample.first_rows],
-                    options["folds"],
-                    options["train_size"],
-                    seed,
-                )
-            ]
-            main = Run(NETWORK, draft, windows, cases.labels, fits, settings, workers.device)
-            controls = list(map(main.control, options["control"]))
-            smaller = main.smaller(cases) if options["learning_curve"] else []
-            tasks = [task for run in (main, *controls, *smaller) for task in run.tasks()]
-            tasks += [task for own in enumerate(windows) for task in feature_tasks(draft, *own)]
-            workers.run([tasks], draft.parts, title="Networks", shorter=_SHORTCUTS)
-            write_results(draft, parts, main, controls, smaller, channels, checks)
-            add_report(draft)
-            draft.publish(device=workers.device)
-    return Study.open(out)
+class EegAnalysis(Analysis[StoredWindows, Training]):
+    """A network for each seed and fold, beside linear models and any controls."""
+
+    main_model = NETWORK
+    reference = NETWORK.name
+    progress_title = "Networks"
+    shortcuts = ("--device cuda", "fewer --seeds or --epochs", "a smaller --train-size")
+
+    def __init__(self, arms: Arms, options: EegStudyOptions, notes: Notes) -> None:
+        self._arms = arms
+        self._notes = notes
+        test_cohorts = [arm.cohort for arm in arms.tests]
+        self._channels = common_channels(arms.training.cohort, test_cohorts, notes)
+        self.settings = Training.of(vars(options) | {"model": network_name(options.model)})
+        self.other_models = [*load_models(MODELS, MODELS), *load_models(CONTROLS, options.control)]
+        self.scheme = Scheme(
+            n_folds=options.folds,
+            seed=options.seed,
+            n_seeds=options.seeds,
+            validation_share=VALIDATION_SHARE,
+            train_size=options.train_size,
+        )
+        self.recorded_options = {
+            "seeds": options.seeds,
+            "train_size": options.train_size,
+            "control": list(options.control),
+            **asdict(self.settings),
+            "model_source": source_digest(self.settings.model),
+        }
+
+    def data(self, arm: Arm) -> StoredWindows:
+        return StoredWindows.of(arm, self._channels)
+
+    def advice(self, workers: Workers) -> str | None:
+        if self.settings.precision == "bfloat16" and lacks_bfloat16(workers):
+            return "This CPU has no bfloat16, so --precision float32 is far faster."
+        return None
+
+    def write_results(
+        self, draft: Draft, job: EegJob, main: ModelResult, checks: Checks
+    ) -> Findings:
+        return write_network_results(
+            draft, job, main, self._arms, self._channels, checks, self._notes
+        )
 
 
-def _controls(typed: Sequence[str]) -> list[str]:
-    names = list(dict.fromkeys(name.casefold().replace("-", "_") for name in typed))
-    for name in names:
-        if name not in CONTROLS:
-            raise InputError(
-                f"--control {shorten(name)}: give one of {listing(CONTROLS, 9).replace('_', '-')}."
-            )
-    return names
+def restore(study: Study, new: Arm) -> SavedModels[StoredWindows]:
+    """Return a finished study's network, and the new people's windows on its channels."""
+    channels = study.summary["channels"]
+    absent = [name for name in channels if name not in new.cohort.summary["channels"]]
+    if absent:
+        raise InputError(
+            f"{new.name} lacks {listing(absent)}, which the study uses. Train on a cohort that was "
+            "prepared with --channels 19."
+        )
+    return SavedModels(NETWORK, others=[], training=None, new=StoredWindows.of(new, channels))

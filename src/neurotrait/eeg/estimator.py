@@ -10,17 +10,27 @@ from scipy import special
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from neurotrait.api.eeg_study import BATCH_SIZE, DROPOUT, EPOCHS, LEARNING_RATE, WEIGHT_DECAY
-from neurotrait.eeg.design import VALIDATION_SHARE
 from neurotrait.eeg.features.windows import ArrayWindows
 from neurotrait.eeg.networks.architectures import CROP_SAMPLES
 from neurotrait.eeg.networks.scoring import Feed
-from neurotrait.eeg.networks.training import Split, Training, train
+from neurotrait.eeg.networks.training import Start, train
+from neurotrait.eeg.options import (
+    BATCH_SIZE,
+    DROPOUT,
+    EPOCHS,
+    LEARNING_RATE,
+    VALIDATION_SHARE,
+    WEIGHT_DECAY,
+    Training,
+)
 from neurotrait.errors import InputError
 from neurotrait.execution.cards import current_card, probe
 from neurotrait.execution.device import choose_workers
 from neurotrait.stats.estimators import TwoClassEstimator
 from neurotrait.stats.splits import hold_out
+from neurotrait.study.design.records import Split
+from neurotrait.study.targets import TwoClasses
+from neurotrait.wording import python_wording
 
 
 class ShallowClassifier(TwoClassEstimator):
@@ -51,18 +61,24 @@ class ShallowClassifier(TwoClassEstimator):
         """Keep the best epoch on 15% of the windows, or of their `groups`, which are people."""
         X, y = validate_data(self, X, y, allow_nd=True, dtype=np.float32)
         check_consistent_length(X, groups)
-        labels, seed = self._labels(y), int(check_random_state(self.random_state).randint(2**31))
+        labels = self._labels(y)
+        target = TwoClasses("y", positive=str(self.classes_[1]), negative=str(self.classes_[0]))
+        seed = int(check_random_state(self.random_state).randint(2**31))
         units = np.arange(len(y)) if groups is None else np.asarray(groups)
-        validation = hold_out(labels, units, VALIDATION_SHARE, np.random.default_rng(seed))
-        split = Split((~validation).astype(int), validation, np.zeros(len(y), bool))
-        rates = (self.learning_rate, self.weight_decay, self.dropout)
-        settings = Training("shallow", self.epochs, self.batch_size, *rates, augment=False)
-        device = choose_workers(1, None, self.device).device
-        if device == "cuda":  # which would mean another card after `torch.cuda.set_device`
-            device = f"cuda:{current_card()}"
-        (trained,) = train(_feed(X, device, self.batch_size), labels, [(split, seed)], settings)
+        parameters = self.get_params()
+        with python_wording(parameters):
+            settings = Training.of(parameters)
+            validation = hold_out(labels, units, VALIDATION_SHARE, np.random.default_rng(seed))
+            split = Split((~validation).astype(int), validation, np.zeros(len(y), bool))
+            device = choose_workers(1, None, self.device).device
+            if device == "cuda":  # which would mean another card after `torch.cuda.set_device`
+                device = f"cuda:{current_card()}"
+            feed = _feed(X, device, settings.batch_size)
+            (trained,) = train(feed, target, labels, [Start(split, seed)], settings)
         self.device_ = device
-        self.network_, self.curves_, self.best_epoch_ = trained
+        self.network_ = trained.network
+        self.curves_ = trained.curves
+        self.best_epoch_ = trained.best_epoch
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:

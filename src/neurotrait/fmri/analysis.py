@@ -1,160 +1,186 @@
-"""The fMRI study: settle the parcels and cohorts, then run one task for each model."""
+"""The fMRI side of a study: its parcels, its models, and its further work."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from neurotrait.cohorts.origins import sources_of
-from neurotrait.cohorts.overlap import refuse_shared, shared_people
+from neurotrait.cohorts.overlap import Subset
 from neurotrait.errors import InputError, counted, listing
-from neurotrait.execution.workers import Workers
-from neurotrait.fmri.design import make_design, nuisance_of, parse_grid
-from neurotrait.fmri.features.alignment import check_alignment
-from neurotrait.fmri.features.connections import (
+from neurotrait.execution.tasks import Task
+from neurotrait.fmri.features.connections import Connections
+from neurotrait.fmri.features.parcels import (
     MAX_DEAD_SHARE,
-    align,
+    UsableParcels,
+    dead_parcels,
     parcel_table,
-    same_data,
-    usable_parcels,
+    too_many_dead,
 )
-from neurotrait.fmri.interpreting import resampling
+from neurotrait.fmri.interpreting import reliability, stability
 from neurotrait.fmri.interpreting.maps import copy_atlas
 from neurotrait.fmri.interpreting.networks import networks_of
-from neurotrait.fmri.interpreting.stability import difference_task
-from neurotrait.fmri.models.jobs import STACK, TANGENT, WHOLE_BRAIN, Group, Job, Reader, run_jobs
-from neurotrait.fmri.results import write_results
-from neurotrait.options import Table
-from neurotrait.reporting import add_report
-from neurotrait.stats.intervals import People
+from neurotrait.fmri.models import MODELS
+from neurotrait.fmri.models.fitting import FmriJob, FmriSettings
+from neurotrait.fmri.models.parcels import PARCELS
+from neurotrait.fmri.options import FmriStudyOptions, parse_grid
+from neurotrait.fmri.results import write_parcel_results
+from neurotrait.notes import Notes
+from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import digest
 from neurotrait.storage.folders import Study
-from neurotrait.study.arms import Part
+from neurotrait.study.analysis import Analysis, Findings, SavedModels
+from neurotrait.study.checks.comparison import ModelResult
 from neurotrait.study.checks.suite import Checks
-from neurotrait.study.permutations import labellings_of
-from neurotrait.study.tables import write_study
+from neurotrait.study.design.permutations import fixed_labellings
+from neurotrait.study.design.records import Scheme
+from neurotrait.study.models import load_models
+from neurotrait.study.people.arms import Arm, Arms, Role
 from neurotrait.tables.ids import ID
 from neurotrait.tables.ranges import within
 
-KIND = "fMRI study"
-_UNRECORDED = {"models": [WHOLE_BRAIN, TANGENT], "reliability": 0, "networks": False, "by": []}
+_USUAL_REFERENCE = "whole_brain"
 
 
-def run_study(
-    training: Part,
-    tests: Sequence[Part],
-    out: Path,
-    options: dict[str, Any],
-    networks: Table | None,
-    workers: Workers,
-    overwrite: bool,
-) -> Study:
-    (cohort, sample), checks = training, Checks.of(training.sample, options)
-    table = _parcels(training, options["parcels"])
-    usable, connections = usable_parcels(training, table)
-    groups = []
-    for test in tests:
-        theirs = align(usable, len(table), test)
-        check_alignment(connections, theirs, test.name)
-        copies = same_data(connections, sample.table, theirs, test.sample.table)
-        shared = shared_people(sample, sources_of(cohort), test, copies)
-        refuse_shared(test, shared, "Keep them apart with --where and --test-where.")
-        groups.append(Group(theirs, nuisance_of(test.sample, like=sample)))
-    table["network"] = networks_of(table, networks)
-    options = options | {
-        "C": parse_grid("--C", options["C"], None),
-        "gamma": parse_grid("--gamma", options["gamma"], 1 / (len(usable) - 1)),
-        "networks": networks is not None and digest(list(table["network"])),
-    }
-    if options["reliability"] and usable["chosen"].sum() < 3:
-        raise InputError("--reliability compares maps, so it needs 3 or more --parcels.")
-    recorded = options | checks.options
-    with write_study(
-        out, KIND, [training, *tests], recorded, _UNRECORDED, overwrite, checks
-    ) as draft:
-        if overwrite or not draft.finished:
-            models = [own for own in options["models"] if own != STACK]
-            models += usable.index[usable["chosen"]].tolist()
-            design, reader = make_design(sample, options), Reader(draft.parts, draft.key())
-            job = Job("main", reader, models, connections, design, groups)
-            halves = resampling.halves(job, sample, options)
-            smaller = resampling.smaller(job, sample, options)
-            # No model sees a test cohort's labels, so permuting them needs no refit.
-            permuted = [
-                labellings_of(own.sample, options["permutations"], options["seed"]) for own in tests
-            ]
-            differences = [
-                difference_task(
-                    draft.key("differences", test.name),
-                    connections,
-                    sample.labels,
-                    group.connections,
-                    own,
-                )
-                for test, group, own in zip(tests, groups, permuted, strict=True)
-            ]
-            run_jobs([job, *halves, *smaller], workers, "Models", _shortcuts(options), differences)
+class FmriAnalysis(Analysis[Connections, FmriSettings]):
+    """A map of the parcels that predict the trait, tested by refitting to permuted labels."""
 
-            copy_atlas(cohort, draft)
-            connections.pack(draft.file("models/connections.npy"))
-            if halves:
-                draft.table("reliability", resampling.reliability(halves))
-            if smaller:
-                people = People(sample.labels, sample.units, cross_validated=True)
-                draft.table("sample_sizes", resampling.learning_curve([job, *smaller], people))
-            write_results(
-                draft, job, [training, *tests], permuted, table, options["models"], checks
-            )
-            add_report(draft)
-            draft.publish(device=workers.device)
-    return Study.open(out)
+    main_model = PARCELS
+    progress_title = "Models"
 
-
-def _shortcuts(options: dict[str, Any]) -> list[str]:
-    offers = {
-        "--C 1 --gamma scale (20 times faster)": len(options["C"]) * len(options["gamma"]) > 1,
-        "--permutations 999": options["permutations"] > 1500,
-        "--parcels, to try a few first": not options["parcels"],
-        "--models none": options["parcels"] and options["models"],
-        "--device cuda": True,
-    }
-    return [text for text, helps in offers.items() if helps]
-
-
-def _parcels(training: Part, parcels: str | None) -> pd.DataFrame:
-    """Return the cohort's parcels, marking those `chosen` and those `usable` in this sample."""
-    (cohort, sample), table = training, parcel_table(training)
-    table["chosen"] = True if parcels is None else _choose(table["parcel"], parcels)
-    if table["usable"].sum() < 2 or not (table["usable"] & table["chosen"]).any():
-        raise InputError(
-            f"No parcel can be analysed: they are dead in over {MAX_DEAD_SHARE:.0%} of the sample. "
-            f"See {cohort.path / 'dead_parcels.tsv'}."
+    def __init__(self, arms: Arms, options: FmriStudyOptions, notes: Notes) -> None:
+        self._arms = arms
+        self._options = options
+        self._notes = notes
+        self._usable = UsableParcels.of(arms.training.subset)
+        self._parcels = _study_parcels(arms.training.subset, options, notes)
+        self._test_data = {
+            arm.name: self._usable.in_cohort(arm.subset, notes) for arm in arms.tests
+        }
+        self.settings = self._settings()
+        self.other_models = load_models(MODELS, options.models)
+        self.reference = _USUAL_REFERENCE if _USUAL_REFERENCE in options.models else PARCELS.name
+        self.scheme = Scheme(
+            n_folds=options.folds,
+            seed=options.seed,
+            n_permutations=options.permutations,
+            tuned=len(self.settings.Cs) * len(self.settings.gammas) > 1,
+            nested=any(model.needs_nested_scores for model in self.other_models),
         )
+        self.shortcuts = _shortcuts(options, self.scheme)
+        has_table = options.networks is not None
+        self.recorded_options = {
+            "permutations": options.permutations,
+            "C": self.settings.Cs,
+            "gamma": self.settings.gammas,
+            "parcels": options.parcels,
+            "models": list(options.models),
+            "networks": digest(list(self._parcels["network"])) if has_table else False,
+            "reliability": options.reliability,
+        }
+        self._halvings: list[reliability.Halving] = []
+
+    def data(self, arm: Arm) -> Connections:
+        if arm.role == Role.TRAINING:
+            return self._usable.connections
+        return self._test_data[arm.name]
+
+    def further_tasks(self, job: FmriJob) -> list[Task]:
+        sample = self._arms.training.sample
+        self._halvings = reliability.plan_halvings(
+            job, sample, self.scheme, self._options.reliability
+        )
+        tasks = [
+            task for halving in self._halvings for half in halving for task in PARCELS.tasks(half)
+        ]
+        for name, labellings in self._test_labellings.items():
+            tasks.append(stability.difference_task(job, name, labellings))
+        return tasks
+
+    def write_results(
+        self, draft: Draft, job: FmriJob, main: ModelResult, checks: Checks
+    ) -> Findings:
+        copy_atlas(self._arms.training.cohort, draft)
+        draft.table("models/parcels", self._usable.table)
+        if self._halvings:
+            draft.table("reliability", reliability.reliability_table(self._halvings))
+        return write_parcel_results(
+            draft, job, main, self._parcels, self._arms, self._test_labellings
+        )
+
+    @cached_property
+    def _test_labellings(self) -> dict[str, np.ndarray]:
+        """No model sees a test cohort's labels, so permuting them needs no refit."""
+        n_permutations, seed = self._options.permutations, self._options.seed
+        return {
+            arm.name: fixed_labellings(arm.sample, n_permutations, seed, self._notes)
+            for arm in self._arms.tests
+        }
+
+    def _settings(self) -> FmriSettings:
+        options, parcels = self._options, self._parcels
+        labels = parcels["parcel"][parcels["chosen"] & parcels["usable"]]
+        if options.reliability and len(labels) < 3:
+            raise InputError("--reliability compares maps, so it needs 3 or more --parcels.")
+        n_features = len(self._usable.table) - 1
+        return FmriSettings(
+            Cs=parse_grid("--C", options.C, scale=None),
+            gammas=parse_grid("--gamma", options.gamma, scale=1 / n_features),
+            parcels=dict(zip(self._usable.rows_of(labels).tolist(), labels, strict=True)),
+        )
+
+
+def restore(study: Study, new: Arm, notes: Notes) -> SavedModels[Connections]:
+    """Return a finished study's models, its connections, and those of the new people."""
+    usable = UsableParcels.of(Subset(study, study.people))
+    others = load_models(MODELS, study.manifest["options"]["models"])
+    return SavedModels(PARCELS, others, usable.connections, usable.in_cohort(new.subset, notes))
+
+
+def _study_parcels(people: Subset, options: FmriStudyOptions, notes: Notes) -> pd.DataFrame:
+    """Return the cohort's parcels, with the columns `usable`, `chosen` and `network`."""
+    table = parcel_table(people)
+    table["chosen"] = _chosen(table["parcel"], options.parcels)
+    if not (table["usable"] & table["chosen"]).any():
+        raise too_many_dead(people)
+    table["network"] = networks_of(table, options.networks)
+
     if not table["usable"].all():
-        sample.notes.add(
+        notes.add(
             f"Left out of every model, as dead in over {MAX_DEAD_SHARE:.0%} of the sample: "
             f"parcel {listing(table['parcel'][~table['usable']], 20)}."
         )
-    dead = cohort.table("dead_parcels")
-    imputed = dead[
-        dead[ID].isin(sample.table[ID]) & dead["parcel"].isin(table["parcel"][table["usable"]])
-    ]
+    dead = dead_parcels(people)
+    imputed = dead[dead["parcel"].isin(table["parcel"][table["usable"]])]
     if len(imputed):
-        note = (
+        notes.add(
             f"Connections of {counted(imputed['parcel'].nunique(), 'dead parcel')} were imputed "
-            f"from training people for {counted(imputed[ID].nunique(), 'person')}."
+            f"from training people for {counted(imputed[ID].nunique(), 'person')}.",
+            about=imputed[ID].unique(),
         )
-        sample.notes.add(note, about=imputed[ID].unique())
     return table
 
 
-def _choose(labels: pd.Series, parcels: str) -> np.ndarray:
-    chosen = within(labels.to_numpy(), str(parcels))
+def _chosen(labels: pd.Series, typed: str | None) -> np.ndarray:
+    """Mark the labels that `--parcels` names."""
+    if typed is None:
+        return np.ones(len(labels), bool)
+    chosen = within(labels.to_numpy(), typed)
     if chosen is None:
         raise InputError(
-            f"--parcels {parcels}: give labels or ranges such as 1-20,35. "
+            f"--parcels {typed}: give labels or ranges such as 1-20,35. "
             f"This cohort's run from {labels.min()} to {labels.max()}."
         )
     return chosen
+
+
+def _shortcuts(options: FmriStudyOptions, scheme: Scheme) -> list[str]:
+    shortcuts = []
+    if scheme.tuned:
+        shortcuts.append("--C 1 --gamma scale (20 times faster)")
+    if options.permutations > 1500:
+        shortcuts.append("--permutations 999")
+    if not options.parcels:
+        shortcuts.append("--parcels, to try a few first")
+    elif options.models:
+        shortcuts.append("--models none")
+    return [*shortcuts, "--device cuda"]

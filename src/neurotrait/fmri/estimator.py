@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurotrait.errors import InputError, listing, shorten
 from neurotrait.execution.precision import true_float32
-from neurotrait.fmri.design import parse_grid
 from neurotrait.fmri.models.svm import decision_values
+from neurotrait.fmri.options import parse_grid
 from neurotrait.stats.estimators import TwoClassEstimator
-from neurotrait.stats.scaling import Nuisance, standardise
+from neurotrait.stats.nuisance import Nuisance
+from neurotrait.stats.scaling import standardise
 
 _ACCEPTED = {"allow_nd": True, "ensure_all_finite": "allow-nan"}
 
@@ -102,7 +103,7 @@ class ParcelClassifier(TwoClassEstimator):
 
     def _kernel(self, features: np.ndarray) -> torch.Tensor:
         n, both = len(self.features_), torch.from_numpy(np.vstack([self.features_, features]))
-        scaled = standardise(both, Nuisance(np.empty((len(both), 0))), n)
+        scaled = standardise(both, Nuisance.none(len(both)), n)
         return (torch.cdist(scaled[n:], scaled[:n]).square() * -self.gamma_).expm1()
 
     def __sklearn_tags__(self) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from neurotrait.cohorts.selection import condition_column
 from neurotrait.errors import InputError, counted, listing
 from neurotrait.matching.balance import (
     differences,
@@ -15,15 +16,17 @@ from neurotrait.matching.balance import (
     standardised_difference,
     trim,
 )
+from neurotrait.matching.options import Matching, MatchOptions
 from neurotrait.matching.pairing import closer_pairs, optimal_pairs, within_calipers
 from neurotrait.notes import Notes
-from neurotrait.options import Codes, Table
 from neurotrait.stats.comparisons import welch
+from neurotrait.storage.draft import write_table
 from neurotrait.storage.folders import Cohort
-from neurotrait.study.sample import Sample
-from neurotrait.study.selection import condition_column, select_sample
+from neurotrait.study.people.choosing import Choice, choose_sample
+from neurotrait.study.people.sample import Sample
+from neurotrait.study.targets import TwoClasses
 from neurotrait.tables.ids import ID
-from neurotrait.tables.numbers import numbers
+from neurotrait.tables.numbers import numbers, with_numbers
 from neurotrait.tables.participants import find_column, join_tables, origin_of
 
 _MOST_PEOPLE = 50_000
@@ -31,16 +34,6 @@ _MOST_PEOPLE_TO_SEARCH = 80
 # Shares of the allowed difference to aim for, in turn. What is left over is room for the calipers
 # and for the chance differences between the samples of a split.
 _AIMS = (0.98, 0.85, 0.6, 0.2)
-
-
-@dataclass
-class Matching:
-    """The matched people with their `pair` and `sample`, balance before and after, and losses."""
-
-    table: pd.DataFrame
-    balance: pd.DataFrame
-    excluded: pd.DataFrame
-    notes: Notes
 
 
 @dataclass(frozen=True)
@@ -78,36 +71,30 @@ class _Candidates:
         return list(self.values.columns[differences(self.scaled, pairs) > self.max_difference])
 
 
-def match_people(
-    tables: Sequence[Table],
-    *,
-    target: str,
-    on: Sequence[str],
-    exact: Sequence[str],
-    caliper: Sequence[str],
-    family: str | None,
-    split: str | None,
-    where: Sequence[str],
-    id_column: str | None,
-    seed: int,
-    codes: Codes = (),
-    max_difference: float = 0.1,
-) -> Matching:
-    if not max_difference > 0:
-        raise InputError(f"--max-difference must be above 0, but is {max_difference}.")
+def match_people(options: MatchOptions) -> Matching:
+    tables, target, where, split = options.table, options.target, options.where, options.split
+    caliper, max_difference, seed = options.caliper, options.max_difference, options.seed
+    if options.out.resolve() in [origin_of(table).resolve() for table in tables]:
+        raise InputError(f"--out {options.out} is the table being matched. Name a new file.")
     notes = Notes()
     sources = [
         Cohort.open(source).path / "participants.tsv" if origin_of(source).is_dir() else source
         for source in tables
     ]
-    used = [target, *on, *exact, family or "", *map(condition_column, where)]
-    table = join_tables(sources, id_column, notes, codes, used).sort_values(ID, ignore_index=True)
-    on = [find_column(table, name, "--on") for name in on]
-    exact = [find_column(table, name, "--exact") for name in exact]
-    family = family and find_column(table, family, "--family")
-    if not on and not exact:
-        raise InputError("Name the columns to match with --on or --exact.")
-    sample = select_sample(table, target=target, where=where, need=[*on, *exact], groups=family)
+    used = [
+        target,
+        *options.on,
+        *options.exact,
+        options.family or "",
+        *map(condition_column, where),
+    ]
+    table = join_tables(sources, options.id_column, notes, options.codes, used)
+    table = table.sort_values(ID, ignore_index=True)
+    on = [find_column(table, name, "--on") for name in options.on]
+    exact = [find_column(table, name, "--exact") for name in options.exact]
+    family = options.family and find_column(table, options.family, "--family")
+    choice = Choice(target=target, where=where, required=[*on, *exact], groups=family)
+    sample = choose_sample(table, choice, Notes())
     before = sample.table
     if len(before) > _MOST_PEOPLE:
         raise InputError(
@@ -120,15 +107,13 @@ def match_people(
 
     rng = np.random.default_rng(seed)
     if family:
-        _one_per_family(sample, rng)
+        sample = _one_per_family(sample, rng)
     levels = [np.zeros(len(sample.table), int), *map(sample.codes, exact)]
     strata = np.unique(levels, axis=1, return_inverse=True)[1].ravel()
     # Among equally good partners, chance decides, not the order of the ids.
     order = rng.permutation(len(strata))
     shuffled = values.loc[sample.table.index[order]]
-    spread = pooled_spread(
-        values.to_numpy(float), (before[sample.target] == sample.positive).to_numpy()
-    )
+    spread = pooled_spread(values.to_numpy(float), sample.target.labels(before))
     # A column that is constant in each class can still differ between them.
     spread = np.where(spread > 0, spread, values.std().to_numpy(float))
     candidates = _Candidates(
@@ -156,19 +141,22 @@ def match_people(
     matched = matched.assign(pair=1 + np.arange(len(rows)) // 2, sample=parts[parts > 0].repeat(2))
     if len(pairs) < len(closest):
         given_up = sample.table[ID].iloc[order[np.setdiff1d(closest, pairs)]]
-        sample.drop(sample.table[ID].isin(given_up), "to balance the classes")
+        sample = sample.without(sample.table[ID].isin(given_up), "to balance the classes")
         notes.add(
             f"{len(pairs):,} of {len(closest):,} possible pairs were kept, so that the classes "
             f"differ by at most {max_difference:g} standard deviations."
         )
-    sample.drop(~sample.table[ID].isin(matched[ID]), "no partner, or not needed for --split")
+    sample = sample.without(
+        ~sample.table[ID].isin(matched[ID]), "no partner, or not needed for --split"
+    )
 
     stages = {"before": before, "after": matched}
     if split:
         stages |= {f"sample {number}": people for number, people in matched.groupby("sample")}
     balance = _balance(sample, stages, values, spread)
-    excluded = pd.DataFrame(sample.excluded, columns=[ID, "reason"])
-    return Matching(matched.reset_index(drop=True), balance, excluded, notes)
+    matched = matched.reset_index(drop=True)
+    write_table(matched, options.out, options.overwrite)
+    return Matching(with_numbers(matched), balance, sample.exclusions(), list(notes), options.out)
 
 
 def _balanced_samples(
@@ -258,7 +246,7 @@ def _deal(count: int, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray
     return parts
 
 
-def _one_per_family(sample: Sample, rng: np.random.Generator) -> None:
+def _one_per_family(sample: Sample, rng: np.random.Generator) -> Sample:
     """Keep a random member of each family, from the class that has fewer so far."""
     labels, units = sample.labels, sample.units
     members = [rng.permutation(rows) for rows in pd.Series(units).groupby(units).indices.values()]
@@ -267,7 +255,9 @@ def _one_per_family(sample: Sample, rng: np.random.Generator) -> None:
         row = min(rows, key=lambda row: counts[int(labels[row])])
         kept[row] = True
         counts[int(labels[row])] += 1
-    sample.drop(pd.Series(~kept, sample.table.index), f"another of this {sample.groups} was taken")
+    return sample.without(
+        pd.Series(~kept, sample.table.index), f"another of this {sample.groups} was taken"
+    )
 
 
 def _calipers(given: Sequence[str], values: pd.DataFrame) -> np.ndarray:
@@ -297,16 +287,18 @@ def _balance(
 ) -> pd.DataFrame:
     """Differences are in the pooled standard deviations from before matching, so they compare."""
     tables = []
+    summary = sample.target
+    assert isinstance(summary, TwoClasses)
     for stage, rows in stages.items():
         staged = values.loc[rows.index].to_numpy()
-        labels = (rows[sample.target] == sample.positive).to_numpy()
+        labels = sample.target.labels(rows)
         columns = {
             "stage": stage,
             "column": values.columns,
-            f"n_{sample.positive}": labels.sum(),
-            f"n_{sample.negative}": (~labels).sum(),
-            f"mean_{sample.positive}": staged[labels].mean(0),
-            f"mean_{sample.negative}": staged[~labels].mean(0),
+            f"n_{summary.positive}": labels.sum(),
+            f"n_{summary.negative}": (~labels).sum(),
+            f"mean_{summary.positive}": staged[labels].mean(0),
+            f"mean_{summary.negative}": staged[~labels].mean(0),
             "difference": standardised_difference(staged, labels, spread),
             "p": welch(staged[labels], staged[~labels])[2],
         }

@@ -13,7 +13,8 @@ from neurotrait.reporting.kinds import page_kind
 from neurotrait.reporting.rendering import render
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import atomic
-from neurotrait.storage.folders import Cohort, Study, inside
+from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.manifest import inside
 from neurotrait.tables.ids import file_stem
 
 
@@ -26,8 +27,9 @@ def answer(study: Study) -> tuple[str, ...]:
     return tuple(sentences)
 
 
-def add_report(draft: Draft, beside: Study | None = None) -> None:
-    """Write the report of a folder that is about to be published, or to be added to `beside`."""
+def add_report(draft: Draft) -> None:
+    """Write the report of a folder that is about to be published."""
+    beside = draft.adds_to
     write_report(Study(draft.staging, draft.manifest, beside.path if beside else None))
 
 
@@ -66,9 +68,9 @@ def _people_without_names(study: Study) -> dict[str, Any]:
     return {
         "samples": study.table("samples"),
         "excluded": count_excluded(study),
-        "summary": summary | {"notes": notes_to_show(study, summary)},
-        "cohort_notes": notes_to_show(study, summary.get("cohort_summary", {})),
-        "interpretation_notes": notes_to_show(study, summary.get("interpretation", {})),
+        "summary": summary | {"notes": notes_to_show(summary["notes"])},
+        "cohort_notes": notes_to_show(summary.get("cohort_summary", {}).get("notes", [])),
+        "interpretation_notes": notes_to_show(summary.get("interpretation", {}).get("notes", [])),
     }
 
 

@@ -1,17 +1,16 @@
 """The demo: simulate files as a user would have them, then run the real commands on them."""
 
-from pathlib import Path
-
 import edfio
 import numpy as np
 import pandas as pd
 
 from neurotrait import eeg, fmri
 from neurotrait.eeg.reading.channels import SCALP
-from neurotrait.errors import check_range
 from neurotrait.simulation import scans, signals
+from neurotrait.simulation.options import DemoOptions
 from neurotrait.storage.draft import Draft, write_folder
 from neurotrait.storage.folders import Study
+from neurotrait.storage.kinds import Kind
 from neurotrait.tables.ids import ID
 
 PLANTED_PARCELS = (4, 13, 22, 27, 35)
@@ -19,13 +18,14 @@ PLANTED_ELECTRODES = ("P3", "Pz", "P4", "O1", "O2")
 _CREDIT = "the simulation in neurotrait's demo"
 
 
-def run_demo(
-    out: Path, *, seed: int, jobs: int | None, device: str | None, overwrite: bool
-) -> list[Study]:
-    check_range("--seed", seed, 0, 2**32 - 1)
+def run_demo(options: DemoOptions) -> list[Study]:
+    """Return the fMRI study and the EEG study."""
+    out, seed, overwrite = options.out, options.seed, options.overwrite
+    jobs, device = options.jobs, options.device
     data = out / "simulated-data"
-    options = {"seed": seed}
-    with write_folder(data, "simulation", options, fingerprint=None, overwrite=overwrite) as draft:
+    with write_folder(
+        data, Kind.SIMULATION, {"seed": seed}, fingerprint=None, overwrite=overwrite
+    ) as draft:
         if overwrite or not draft.finished:
             fmri_rng, eeg_rng = np.random.default_rng(seed).spawn(2)
             _simulate_fmri(draft, fmri_rng)

@@ -7,14 +7,15 @@ from scipy import sparse
 
 from neurotrait.stats.comparisons import ranks
 from neurotrait.stats.intervals import People
-from neurotrait.stats.linear import curves, linear_scores
+from neurotrait.stats.linear import curves
 from neurotrait.stats.permutations import fixed_p, permute_labels
-from neurotrait.stats.strata import refine_blocks
+from neurotrait.stats.strata import Propensity, crossed, refine_blocks
 
 PERMUTATIONS = 999
 SIGNIFICANT = "significant_parcels"
 """A model that was picked with the labels, which biases the full test but not the partial one."""
-GOES_WITH, UNEVEN = "goes with the target", "uneven"
+GOES_WITH = "goes with the target"
+UNEVEN = "uneven"
 
 
 class Variable(NamedTuple):
@@ -25,30 +26,23 @@ class Variable(NamedTuple):
 
     @property
     def known(self) -> np.ndarray:
+        """A mask of the people who have a value."""
         return np.isfinite(self.values)
 
     @property
     def codes(self) -> np.ndarray:
+        """The values, numbered from 0."""
         return np.unique(self.values, return_inverse=True)[1]
 
     def take(self, rows: np.ndarray) -> Self:
+        """Return the values of some of the people."""
         return self._replace(values=self.values[rows])
 
     def features(self, training: np.ndarray) -> np.ndarray:
         """Return columns for a linear model, which may bend, as the `training` rows define them."""
         if self.is_number:
             return curves(self.values, self.values[training])
-        return 1.0 * (self.values[:, None] == np.unique(self.values[training]))
-
-
-def from_confounds(confounds: list[Variable], labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Score each fold with a model of the other rows. Rows of fold -1 only train."""
-    scores = np.empty(len(labels))
-    for fold in np.unique(folds[folds >= 0]):
-        test = folds == fold
-        features = np.hstack([own.features(~test) for own in confounds])
-        scores[test] = linear_scores(features[~test], labels[~test], features[test])
-    return scores[folds >= 0]
+        return (self.values[:, None] == np.unique(self.values[training])).astype(float)
 
 
 def explained(variable: Variable, rows: np.ndarray) -> np.ndarray:
@@ -67,43 +61,49 @@ def explained(variable: Variable, rows: np.ndarray) -> np.ndarray:
 
 def association(variable: Variable, labellings: np.ndarray) -> np.ndarray:
     """Return how closely each labelling goes with a variable, from 0 to 1; numbers go by rank."""
-    own = variable.take(variable.known)
-    own = own._replace(values=ranks(own.values)) if own.is_number else own
-    return np.sqrt(explained(own, labellings[:, variable.known].astype(np.float32)))
+    complete = variable.take(variable.known)
+    if complete.is_number:
+        complete = complete._replace(values=ranks(complete.values))
+    return np.sqrt(explained(complete, labellings[:, variable.known].astype(np.float32)))
 
 
 def partial_test(
     confound: Variable,
     scores: np.ndarray,
-    people: People,
+    strata: np.ndarray,
+    units: np.ndarray,
     left_out: np.ndarray,
-    count: int,
+    n_permutations: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, list[float]]:
-    """Test whether (models, people) scores depend on the confound within each class.
+    """Test whether (models, people) scores depend on the confound within the target's `strata`.
 
     Return each model's R squared on the confound, and its p. Unless the confound is in the data or
     decides the folds, no training can depend on it, so cross-validation needs no correction. Where
     folds are sites, each one's model has its own offset: values then move within `left_out`.
     """
-    rows, blocks = np.arange(len(people.truth)), 2 * left_out + people.truth
-    orders = permute_labels(rows, people.units, blocks, count, rng)
-    r2 = np.array([explained(confound, own[orders]) for own in scores])
-    return r2[:, 0], [fixed_p(own, cross_validated=False) for own in r2]
+    blocks = crossed([left_out, strata], len(strata))
+    orders = permute_labels(np.arange(len(strata)), units, blocks, n_permutations, rng)
+    r2 = np.array([explained(confound, model[orders]) for model in scores])
+    return r2[:, 0], [fixed_p(model, cross_validated=False) for model in r2]
 
 
 def full_test(
-    confound: Variable, scores: np.ndarray, people: People, rng: np.random.Generator
+    confound: Variable,
+    scores: np.ndarray,
+    people: People,
+    propensity: Propensity,
+    rng: np.random.Generator,
 ) -> list[float]:
     """Test whether (models, people) scores follow the target among people alike in the confound."""
     truth, units, cross_validated = people
     if confound.is_number:
-        everyone = np.zeros(len(truth), int)
-        blocks = refine_blocks(truth, units, everyone, confound.values[:, None], rng)
+        one_block = np.zeros(len(truth), int)
+        blocks = refine_blocks(truth, units, one_block, confound.values[:, None], propensity, rng)
     else:
         blocks = confound.codes
     labellings = permute_labels(truth, units, blocks, PERMUTATIONS, rng)
     centred = scores - scores.mean(1, keepdims=True)
     centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
     # The sign is kept: on noise, cross-validated scores tend to run against the target.
-    return [fixed_p(own, cross_validated=cross_validated) for own in centred @ labellings.T]
+    return [fixed_p(model, cross_validated=cross_validated) for model in centred @ labellings.T]

@@ -9,6 +9,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 
 class TwoClassEstimator(ClassifierMixin, BaseEstimator, ABC):
+    """The base of the classifiers that follow scikit-learn's conventions."""
+
     @abstractmethod
     def decision_function(self, X: Any) -> np.ndarray:
         """Return scores, of which those above zero mean `classes_[1]`."""

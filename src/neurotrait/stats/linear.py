@@ -1,20 +1,26 @@
-"""The small linear models: baselines, the stack, and the propensity of a label."""
+"""Small linear models, and the features that they are given."""
 
 import numpy as np
 
 _PENALTIES = np.logspace(-2, 6, 17)
+_N_CURVES = 4
 
 
 def curves(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Return smooth functions of ranks among `reference`, which skew cannot disturb."""
+    """Return (people, 4) cosines of each value's rank among `reference`.
+
+    A linear model of them can bend, and skew cannot disturb it. A missing value stays missing.
+    """
     reference = np.sort(reference[np.isfinite(reference)])
-    places = sum(np.searchsorted(reference, values, side) for side in ("left", "right"))
-    shares = np.where(np.isfinite(values), places / max(2 * len(reference), 1), np.nan)
-    orders = np.arange(1, 5)
-    return np.cos(np.pi * orders * shares[:, None]) / orders
+    below = np.searchsorted(reference, values, "left")
+    at_or_below = np.searchsorted(reference, values, "right")
+    quantiles = (below + at_or_below) / max(2 * len(reference), 1)
+    quantiles = np.where(np.isfinite(values), quantiles, np.nan)
+    orders = np.arange(1, _N_CURVES + 1)
+    return np.cos(np.pi * orders * quantiles[:, None]) / orders
 
 
-def propensity(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def logistic_probabilities(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return each row's fitted chance of the label True."""
     from sklearn.linear_model import LogisticRegression
 
@@ -22,7 +28,9 @@ def propensity(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return model.predict_proba(features)[:, 1]
 
 
-def linear_scores(training: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
+def ridge_classifier_scores(
+    training: np.ndarray, labels: np.ndarray, others: np.ndarray
+) -> np.ndarray:
     """Score `others` with a class-weighted ridge classifier. All is learned from `training`.
 
     Leave-one-out error picks the penalty, and a missing value counts as the mean.
@@ -30,13 +38,15 @@ def linear_scores(training: np.ndarray, labels: np.ndarray, others: np.ndarray) 
     from sklearn.linear_model import RidgeClassifierCV
     from sklearn.preprocessing import StandardScaler
 
-    if labels.all() or not labels.any():
-        return np.full(len(others), 1.0 if labels.all() else -1.0)
+    if labels.all():
+        return np.full(len(others), 1.0)
+    if not labels.any():
+        return np.full(len(others), -1.0)
     with np.errstate(invalid="ignore"):  # of a column that no training person has
         scaler = StandardScaler().fit(training.astype(float))
-    training, others = (np.nan_to_num(scaler.transform(own)) for own in (training, others))
-    model = RidgeClassifierCV(_PENALTIES, class_weight="balanced").fit(training, labels)
-    return model.decision_function(others)
+    model = RidgeClassifierCV(_PENALTIES, class_weight="balanced")
+    model.fit(np.nan_to_num(scaler.transform(training)), labels)
+    return model.decision_function(np.nan_to_num(scaler.transform(others)))
 
 
 def shrunk_logarithm(correlations: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ def permute_labels(
     """
     units = np.unique(units, return_inverse=True)[1]
     shape = unit_shapes(units, blocks)
+    # Sorted like this, any two orders of the units put people who may swap in the same slots.
     slots = np.lexsort((blocks, units, shape))
     labellings = np.tile(labels, (1 + count, 1))
     for labelling in labellings[1:]:
@@ -32,13 +33,17 @@ def unit_shapes(units: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     for unit, block in sorted(zip(units.tolist(), blocks.tolist(), strict=True)):
         members.setdefault(unit, []).append(block)
     codes: dict[tuple[int, ...], int] = {}
-    shapes = {unit: codes.setdefault(tuple(own), len(codes)) for unit, own in members.items()}
+    shapes = {}
+    for unit, its_blocks in members.items():
+        shapes[unit] = codes.setdefault(tuple(its_blocks), len(codes))
     return np.array([shapes[unit] for unit in units.tolist()])
 
 
 def can_move(labels: np.ndarray, units: np.ndarray, blocks: np.ndarray) -> bool:
-    cells = np.stack([unit_shapes(units, blocks), blocks, labels], axis=1)
-    return len(np.unique(cells, axis=0)) > len(np.unique(cells[:, :2], axis=0))
+    """Whether any people who may swap labels have different ones."""
+    places = np.column_stack([unit_shapes(units, blocks), blocks])
+    places_and_labels = np.column_stack([places, labels])
+    return len(np.unique(places_and_labels, axis=0)) > len(np.unique(places, axis=0))
 
 
 def fixed_p(statistics: np.ndarray, *, cross_validated: bool) -> float:
@@ -61,8 +66,10 @@ def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
 
 def threshold(null: np.ndarray, alpha: float) -> float | None:
     """Return the score above which p <= alpha, or None if there are too few permutations."""
-    allowed = int(alpha * (1 + len(null)) + 1e-9)
-    return float(np.sort(null)[-allowed]) if allowed else None
+    n_allowed = int(alpha * (1 + len(null)) + 1e-9)
+    if n_allowed == 0:
+        return None
+    return float(np.sort(null)[-n_allowed])
 
 
 def corrected_p(statistics: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Folds over people. Rows that share a unit (a person, a family) are never split."""
 
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,12 @@ import numpy as np
 from neurotrait.errors import InputError
 
 INNER_FOLDS = 3
+_MOST_HALVINGS = 3
 
 
 class InnerSplit(NamedTuple):
+    """One fit within the training people of outer folds, by which they are tuned."""
+
     train: np.ndarray
     """Which rows to fit on."""
     serves: tuple[int, ...]
@@ -24,10 +27,10 @@ def draw_folds(
 
     Units of equal make-up are treated alike, which keeps a permutation within folds exact.
     """
-    strata = np.unique(strata, return_inverse=True)[1]
     units = np.unique(units, return_inverse=True)[1]
-    makeup = _makeup(strata, units, strata.max() + 1)
+    makeup = _makeup(strata, units)
     shares = makeup / makeup.sum(0)
+    # The largest units go first, each to the fold that has least of its strata.
     order = np.lexsort((rng.random(len(makeup)), *makeup.T, -makeup.sum(1)))
     filled = np.zeros((n_folds, makeup.shape[1]), int)
     folds = np.empty(len(makeup), int)
@@ -35,19 +38,6 @@ def draw_folds(
         folds[unit] = np.lexsort((filled.sum(1), filled @ shares[unit]))[0]
         filled[folds[unit]] += makeup[unit]
     return folds[units]
-
-
-def check_folds(
-    classes: np.ndarray, units: np.ndarray, n_folds: int, *, grouped: bool, fewest: int = 2
-) -> None:
-    """Refuse more folds than the smaller class has units, or a class of under `fewest` units."""
-    count, name = min((len(set(units[classes == name])), name) for name in set(classes))
-    if count < max(n_folds, fewest):
-        fix = f"Use --folds {count} or fewer" if count >= fewest else f"It needs {fewest} or more"
-        noun = "groups" if grouped else "people"
-        raise InputError(
-            f"Too few {noun} for {n_folds} folds: the class {name} has {count}. {fix}."
-        )
 
 
 def inner_splits(
@@ -62,11 +52,14 @@ def inner_splits(
             for outer in range(n_folds)
             for third in range(INNER_FOLDS)
         ]
-    left_out: dict[frozenset[int], list[int]] = {}
+    served_by_leaving_out: dict[frozenset[int], list[int]] = {}
     for outer in range(n_folds):
         for third in _thirds(outer, n_folds):
-            left_out.setdefault(frozenset([outer, *third]), []).append(outer)
-    return [InnerSplit(~np.isin(folds, list(out)), tuple(by)) for out, by in left_out.items()]
+            served_by_leaving_out.setdefault(frozenset([outer, *third]), []).append(outer)
+    return [
+        InnerSplit(~np.isin(folds, list(left_out)), tuple(served))
+        for left_out, served in served_by_leaving_out.items()
+    ]
 
 
 def _thirds(outer: int, n_folds: int) -> list[list[int]]:
@@ -78,54 +71,65 @@ def _thirds(outer: int, n_folds: int) -> list[list[int]]:
     # holding a thing serves all four of them, so 15 fits do the work of 30.
     pairs = [set(pair) for pair in combinations(range(5), 2)]
     shared = [{thing} for thing in sorted(pairs[outer])] + [set()]
-    return [[fold for fold in others if pairs[fold] & pairs[outer] == part] for part in shared]
+    thirds = []
+    for in_common in shared:
+        thirds.append([fold for fold in others if pairs[fold] & pairs[outer] == in_common])
+    return thirds
 
 
 def hold_out(
-    labels: np.ndarray, units: np.ndarray, share: float, rng: np.random.Generator
+    strata: np.ndarray, units: np.ndarray, share: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Mark about `share` of each class, in whole units, and leave both classes on both sides."""
+    """Mark about `share` of each stratum, in whole units, and leave every stratum on both sides."""
     units = np.unique(units, return_inverse=True)[1]
-    makeup = _makeup(labels.astype(int), units, 2)
-    totals, have, chosen = makeup.sum(0), np.zeros(2, int), np.zeros(len(makeup), bool)
+    makeup = _makeup(strata, units)
+    totals = makeup.sum(0)
     wanted = np.maximum(1, np.round(share * totals))
+    taken = np.zeros(len(totals), int)
+    is_chosen = np.zeros(len(makeup), bool)
     for unit in rng.permutation(len(makeup)):
-        more = makeup[unit]
-        helps = np.abs(have + more - wanted).sum() < np.abs(have - wanted).sum()
-        if (helps or more[have == 0].any()) and (have + more < totals).all():
-            chosen[unit] = True
-            have += more
-    held = chosen[units]
-    if len(set(labels[held])) < 2:
+        with_unit = taken + makeup[unit]
+        comes_closer = np.abs(with_unit - wanted).sum() < np.abs(taken - wanted).sum()
+        fills_a_gap = makeup[unit][taken == 0].any()
+        if (comes_closer or fills_a_gap) and (with_unit < totals).all():
+            is_chosen[unit] = True
+            taken = with_unit
+    if len(totals) < 2 or not taken.all():
         raise InputError(
             "Too few people or groups to set some of each class aside for validation. "
             "Use more folds, smaller groups or more people."
         )
-    return held
+    return is_chosen[units]
 
 
 def smaller_samples(
-    labels: np.ndarray, units: np.ndarray, trains: list[np.ndarray], rng: np.random.Generator
+    strata: np.ndarray, units: np.ndarray, training_sets: list[np.ndarray], rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Mark a half, a quarter and an eighth of the rows, each within the last.
 
-    Stop once one of the training sets `trains` would keep under two units of a class.
+    Stop once one of the `training_sets` would keep under two units of a stratum.
     """
-    samples = [np.ones(len(labels), bool)]
-    while len(samples) < 4:
-        last, chosen = samples[-1], np.zeros(len(labels), bool)
-        chosen[last] = hold_out(labels[last], units[last], 0.5, rng)
-        cells = (chosen & train & (labels == side) for train in trains for side in (True, False))
-        if min(len(np.unique(units[rows])) for rows in cells) < 2:
+    samples = []
+    previous = np.ones(len(strata), bool)
+    for _ in range(_MOST_HALVINGS):
+        half = np.zeros(len(strata), bool)
+        half[previous] = hold_out(strata[previous], units[previous], 0.5, rng)
+        fewest_units = min(
+            len(np.unique(units[half & training & (strata == stratum)]))
+            for training, stratum in product(training_sets, np.unique(strata))
+        )
+        if fewest_units < 2:
             break
-        samples.append(chosen)
-    if len(samples) == 1:
+        samples.append(half)
+        previous = half
+    if not samples:
         raise InputError("--learning-curve: half of these people are too few to train on.")
-    return samples[1:]
+    return samples
 
 
-def _makeup(strata: np.ndarray, units: np.ndarray, n_strata: int) -> np.ndarray:
-    """Count each unit's rows in each stratum."""
-    makeup = np.zeros((units.max() + 1, n_strata), int)
+def _makeup(strata: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Count each unit's rows in each stratum: (units, strata). Units are numbered from 0."""
+    strata = np.unique(strata, return_inverse=True)[1]
+    makeup = np.zeros((units.max() + 1, strata.max() + 1), int)
     np.add.at(makeup, (units, strata), 1)
     return makeup

@@ -1,25 +1,25 @@
-"""Scores within subgroups, and verdicts on the gaps between them."""
+"""Verdicts on the gaps between subgroups' scores."""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from neurotrait.stats.intervals import UNKNOWN, Estimate, People
+from neurotrait.stats.intervals import Estimate
 from neurotrait.stats.permutations import ALPHA
 
-MEASURES = ("balanced_accuracy", "sensitivity", "specificity", "auc")
-GAP, SMALL_GAP = "gap found", "gap within the margin"
-NO_GAP, TOO_FEW = "no difference found", "too few people to tell"
+GAP = "gap found"
+SMALL_GAP = "gap within the margin"
+NO_GAP = "no difference found"
+TOO_FEW = "too few people to tell"
 
 
-def measure(people: People, correct: np.ndarray, scores: np.ndarray | None) -> dict[str, Estimate]:
-    """`correct` is each row's share of right predictions; `scores` is models by rows."""
-    estimates = (
-        people.balanced_accuracy(correct),
-        people.recall(correct, True),
-        people.recall(correct, False),
-        UNKNOWN if scores is None else people.auc(scores),
-    )
-    return dict(zip(MEASURES, estimates, strict=True))
+class SeedTest(NamedTuple):
+    """Student's t, its degrees of freedom and its two-sided p, named as the table has them."""
+
+    seed_t: float
+    seed_df: float
+    seed_p: float
 
 
 def judge(gap: Estimate, margin: float, n_gaps: int) -> str:
@@ -32,15 +32,22 @@ def judge(gap: Estimate, margin: float, n_gaps: int) -> str:
     return GAP if differs else TOO_FEW
 
 
-def overall(verdicts: list[str]) -> str:
-    """One gap is enough to find a gap; equivalence needs every comparison."""
-    return next((own for own in (GAP, TOO_FEW, SMALL_GAP, NO_GAP) if own in verdicts), TOO_FEW)
+def overall(verdicts: Collection[str]) -> str:
+    """Return the gravest verdict: one gap is enough, but equivalence needs every comparison."""
+    for verdict in (GAP, TOO_FEW, SMALL_GAP, NO_GAP):
+        if verdict in verdicts:
+            return verdict
+    return TOO_FEW
 
 
-def seed_test(a: np.ndarray, b: np.ndarray) -> tuple[float, float, float]:
-    """Student's t over each seed's accuracy in each class. It says nothing about other people."""
-    freedom = len(a) + len(b) - 2
-    if min(len(a), len(b)) <= 2 or not (a.var() or b.var()):
-        return np.nan, np.nan, np.nan
-    t = (a.mean() - b.mean()) / np.sqrt((a.var(ddof=1) + b.var(ddof=1)) / len(a))
-    return t, freedom, 2 * special.stdtr(freedom, -abs(t))
+def seed_test(first: np.ndarray, second: np.ndarray) -> SeedTest:
+    """Compare two subgroups' accuracies over seeds. That says nothing about other people."""
+    from scipy import stats
+
+    if min(len(first), len(second)) <= 2 or first.var() == second.var() == 0:
+        return SeedTest(np.nan, np.nan, np.nan)
+    # From the moments, as `ttest_ind` warns of a subgroup that scores the same with every seed.
+    t, p = stats.ttest_ind_from_stats(
+        first.mean(), first.std(ddof=1), len(first), second.mean(), second.std(ddof=1), len(second)
+    )
+    return SeedTest(t, len(first) + len(second) - 2, p)

@@ -15,20 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from neurotrait.errors import InputError, Occupied, listing
 from neurotrait.storage.files import UNFINISHED, atomic, digest, write_json
-from neurotrait.storage.folders import (
-    FORMAT_VERSION,
-    MANIFEST,
-    PARTS,
-    PLAN,
-    SEALED,
-    Cohort,
-    Stamp,
-    Study,
-    inside,
-    read_manifest,
-    seal,
-)
+from neurotrait.storage.folders import Folder, Study
+from neurotrait.storage.kinds import Kind
+from neurotrait.storage.manifest import MANIFEST, PARTS, SEALED, Stamp, inside, read_manifest, seal
 from neurotrait.storage.parts import SHARED, Parts
+from neurotrait.storage.upgrade import FORMAT_VERSION
 from neurotrait.tables.delimited import write_tsv
 
 _LOCK = ".neurotrait.lock"
@@ -56,6 +47,8 @@ class Draft:
         self.staging = path / _STAGING
         self.spare_parts: list[str] = []
         """Results to keep after publishing, so that a later run can use them."""
+        self.adds_to: Study | None = None
+        """The finished study whose other files stay, if the draft only adds to one."""
 
     def key(self, *things: Any) -> str:
         """Name a task of this command. Other library versions may give other numbers."""
@@ -68,12 +61,14 @@ class Draft:
         return path
 
     def table(self, name: str, table: pd.DataFrame) -> None:
+        """Stage `<name>.tsv`."""
         write_tsv(table, self.file(f"{name}.tsv"))
 
     def claim(self, names: Sequence[str]) -> set[str]:
         """Record that these files are about to be ours, and return all that are."""
         owned = set(self.before["files"])
-        if foreign := [n for n in names if n not in owned and (self.path / n).exists()]:
+        foreign = [name for name in names if name not in owned and (self.path / name).exists()]
+        if foreign:
             raise InputError(
                 f"{self.path} holds {listing(foreign)}, which neurotrait did not write and will "
                 "not replace. Move that away, or choose another --out."
@@ -93,7 +88,8 @@ class Draft:
         places = {name: inside(self.path, name) for name in names}
         seals = {name: seal(self.staging / name) for name in SEALED if name in names}
         self.manifest |= {**facts, "seals": self.manifest.get("seals", {}) | seals}
-        manifest, owned = self.manifest, self.claim(names)
+        manifest = self.manifest
+        owned = self.claim(names)
         for name, place in places.items():
             if name not in manifest.get("edited", ()):
                 place.parent.mkdir(parents=True, exist_ok=True)
@@ -132,7 +128,7 @@ def write_folder(
     fingerprint: str | None,
     overwrite: bool,
     checked: str | None = None,
-    reads: Sequence[Cohort | Study] = (),
+    reads: Sequence[Folder] = (),
 ) -> Iterator[Draft]:
     """Lock `path` for one command.
 
@@ -149,7 +145,7 @@ def write_folder(
         "complete": False,
         "options": json.loads(json.dumps(options, default=str)),
         "fingerprint": fingerprint,
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        "versions": _versions(),
         "files": [],
     }
     if checked:
@@ -192,6 +188,10 @@ def write_folder(
             shutil.rmtree(draft.staging, ignore_errors=True)
 
 
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
 @contextmanager
 def _blaming_changed_inputs(parts: Parts) -> Iterator[None]:
     """Work on data that were replaced can fail in any way. The user needs the cause."""
@@ -215,6 +215,7 @@ def amend_folder(study: Study, reads: Sequence[Study] = ()) -> Iterator[Draft]:
         reads=reads,
     ) as draft:
         draft.manifest = manifest | {"complete": False, "amending": True}
+        draft.adds_to = study
         yield draft
 
 
@@ -224,18 +225,23 @@ def write_table(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
         raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'table.tsv'}.")
     if path.suffix.lower() in (".xlsx", ".xls"):
         raise InputError(f"--out {path}: tables are written as text. End the name in .tsv or .csv.")
-    for folder in filter(lambda parent: (parent / MANIFEST).exists(), path.resolve().parents):
-        owner = read_manifest(folder)
-        if (
-            owner["kind"] != PLAN
-            and path.resolve().relative_to(folder).as_posix() in owner["files"]
-        ):
-            raise InputError(f"--out {path} is part of an {owner['kind']}. Name a new file.")
+    _refuse_if_part_of_a_folder(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         write_tsv(table, draft, "," if path.suffix.lower() == ".csv" else "\t")
         if path.exists() and not overwrite and path.read_bytes() != draft.read_bytes():
             raise Occupied(f"{path} exists and differs. Choose another --out, or give --overwrite.")
+
+
+def _refuse_if_part_of_a_folder(path: Path) -> None:
+    """Refuse to replace a cohort's or a study's file. A plan's tables are its steps' to write."""
+    for folder in path.resolve().parents:
+        if not (folder / MANIFEST).exists():
+            continue
+        manifest = read_manifest(folder)
+        name = path.resolve().relative_to(folder).as_posix()
+        if manifest["kind"] != Kind.PLAN and name in manifest["files"]:
+            raise InputError(f"--out {path} is part of an {manifest['kind']}. Name a new file.")
 
 
 def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:
@@ -253,7 +259,8 @@ def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str
         return None
     if before["kind"] != manifest["kind"]:
         raise InputError(f"{path} holds an {before['kind']}. Choose another --out.")
-    if (changes := _differences(before, manifest)) and not overwrite:
+    changes = _differences(before, manifest)
+    if changes and not overwrite:
         raise Occupied(
             f"{path} was written by a different command ({listing(changes, 3)}). "
             "Choose another --out, or give --overwrite."
@@ -262,14 +269,16 @@ def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """Say how the command that wrote a folder differs from this one, given their manifests."""
     changes = [
         f"{name.replace('_', '-')} was {before['options'].get(name)}"
         for name in now["options"] | before["options"]
         if before["options"].get(name) != now["options"].get(name)
     ]
-    if not changes and now["fingerprint"] not in (None, before["fingerprint"]):
-        changes.append("its input data were different")
-    checked = now.get("checked"), before.get("checked")
-    if not changes and before["complete"] and all(checked) and checked[0] != checked[1]:
-        changes.append("a column that it describes or checks was different")
-    return changes
+    if changes:
+        return changes
+    if now["fingerprint"] not in (None, before["fingerprint"]):
+        return ["its input data were different"]
+    if before["complete"] and "checked" in now and now["checked"] != before.get("checked"):
+        return ["a column that it describes or checks was different"]
+    return []

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from neurotrait.storage.files import UNFINISHED, atomic, write_array, write_json
-from neurotrait.storage.folders import Stamp
+from neurotrait.storage.manifest import Stamp
 
 SHARED = ".neurotrait.shared"
 """The start of the name of a folder through which workers share large arrays."""

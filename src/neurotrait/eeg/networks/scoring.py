@@ -1,7 +1,7 @@
 """Feeding windows to a device, and applying a network to them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TypeVar
 
@@ -9,31 +9,37 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from neurotrait.eeg.features.windows import Windows, bands_of
-from neurotrait.eeg.networks.architectures import BRAINDECODE, build, logits_of
+from neurotrait.eeg.features.windows import Windows, bands_of, batches
+from neurotrait.eeg.networks.architectures import architecture_of, build, outputs_of
 from neurotrait.errors import InputError
 from neurotrait.execution.cards import CROWDED
 from neurotrait.execution.precision import true_float32, without_cudnn
+from neurotrait.study.targets import Target
 
-T = TypeVar("T")
+_Result = TypeVar("_Result")
+
+_WINDOWS_IN_UPLOAD = 256
+# A CPU is fastest on batches that stay in its cache. No score depends on the rest of its batch.
+_WINDOWS_IN_CPU_CACHE = 8
 
 
 class Feed:
     """Windows on their way to a device. They stay on a GPU that has room, and else stream."""
 
     def __init__(self, windows: Windows, device: str, most: int) -> None:
-        self.windows, self.device = windows, device
+        self.windows = windows
+        self.device = device
         self.most = most
         """How many windows the device can work on at once, as far as is known."""
         self._kept: Tensor | None = None
-        shape = windows.shape
-        if 4 * math.prod(shape) < room(device):
-            kept = torch.empty(shape, device=device)
-            for batch in batches(windows.select(), 256):
+        if torch.float32.itemsize * math.prod(windows.shape) < room(device):
+            kept = torch.empty(windows.shape, device=device)
+            for batch in batches(windows.select(), _WINDOWS_IN_UPLOAD):
                 kept[batch] = self.load(batch)
             self._kept = kept
 
     def load(self, batch: np.ndarray) -> Tensor:
+        """Return some windows on the device: (windows, channels, samples)."""
         if self._kept is not None:
             return self._kept[self.send(batch)]
         return self.send(self.windows.load(batch))
@@ -45,7 +51,7 @@ class Feed:
             return tensor
         return tensor.pin_memory().to(self.device, non_blocking=True)
 
-    def shrinking(self, work: Callable[[], T]) -> T:
+    def shrinking(self, work: Callable[[], _Result]) -> _Result:
         """Repeat `work`, with half as many windows at once, until the device has memory for it."""
         while True:
             try:
@@ -62,57 +68,62 @@ class Feed:
 
 def room(device: str) -> int:
     """Return how many bytes of windows may stay on the device."""
-    return 0 if device == "cpu" else torch.cuda.mem_get_info(device)[0] // 2
-
-
-def batches(chosen: np.ndarray, most: int) -> list[np.ndarray]:
-    """Split evenly: a last batch of a few windows would jolt the weights and the batch norm."""
-    return np.array_split(chosen, math.ceil(len(chosen) / most))
+    if device == "cpu":
+        return 0
+    free_bytes, _ = torch.cuda.mem_get_info(device)
+    return free_bytes // 2
 
 
 class Network:
-    def __init__(self, name: str, n_chans: int, dropout: float, device: str) -> None:
+    """A torch module on a device, and how its outputs become people's scores."""
+
+    def __init__(
+        self, name: str, target: Target, n_channels: int, dropout: float, device: str
+    ) -> None:
         self.name = name
-        self.module: nn.Module = build(name, n_chans, dropout).to(device)
-        if name in BRAINDECODE:  # the same numbers, a fifth sooner
+        self.target = target
+        self.module: nn.Module = build(name, n_channels, target.n_outputs, dropout).to(device)
+        if architecture_of(name).is_braindecodes:  # the same numbers, a fifth sooner
             self.module.to(memory_format=torch.channels_last)
 
     def score(self, feed: Feed, cases: np.ndarray | None = None) -> np.ndarray:
-        """Return the log-odds of the positive class for the cases that a mask marks."""
+        """Return the score of each case that a mask marks, or of all."""
         with torch.no_grad():
-            return self._pooled(self._log_odds, feed, cases)
+            return self._by_case(self._window_scores, feed, cases)
 
     def gradients(self, feed: Feed, cases: np.ndarray) -> np.ndarray:
-        """Return (cases, channels, bands): the log-odds' slope in a frequency's amplitude."""
+        """Return (cases, channels, bands): the score's slope in a frequency's amplitude."""
         # Per unit of a sinusoid's amplitude, averaged over a band's frequencies.
         bands = feed.send(bands_of(feed.windows.length, feed.windows.bands)).float()
         bands /= bands.sum(0)
 
-        def of_batch(x: Tensor) -> Tensor:
+        def of_batch(windows: Tensor) -> Tensor:
             # Summing over the batch, in evaluation mode, keeps each window's gradient its own.
-            (gradient,) = torch.autograd.grad(self._log_odds(x.requires_grad_()).sum(), x)
-            phase = torch.fft.rfft(x.detach()).sgn()
+            total = self._window_scores(windows.requires_grad_()).sum()
+            (gradient,) = torch.autograd.grad(total, windows)
+            phase = torch.fft.rfft(windows.detach()).sgn()
             return (torch.fft.rfft(gradient) * phase.conj()).real @ bands
 
         # cuDNN's recurrent layers have no backward pass in evaluation mode.
-        recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.module.modules())
-        with without_cudnn() if recurrent else nullcontext():
-            return self._pooled(of_batch, feed, cases)
+        is_recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.module.modules())
+        with without_cudnn() if is_recurrent else nullcontext():
+            return self._by_case(of_batch, feed, cases)
 
-    def _log_odds(self, x: Tensor) -> Tensor:
-        return logits_of([self.module], self.name, x[None])[0].diff(dim=1)[:, 0]
+    def _window_scores(self, windows: Tensor) -> Tensor:
+        (outputs,) = outputs_of([self.module], self.name, self.target.n_outputs, windows[None])
+        return self.target.network_scores(outputs)
 
-    def _pooled(
+    def _by_case(
         self, measure: Callable[[Tensor], Tensor], feed: Feed, cases: np.ndarray | None
     ) -> np.ndarray:
+        """Measure every window of some cases, and average by case."""
         self.module.eval()
         chosen = feed.windows.select(cases)
 
-        def every() -> Sequence[Tensor]:
-            # A CPU is fastest on batches that stay in its cache. No value depends on the others.
-            most = min(feed.most, 8) if feed.device == "cpu" else feed.most
+        def measure_all() -> list[Tensor]:
+            most = min(feed.most, _WINDOWS_IN_CPU_CACHE) if feed.device == "cpu" else feed.most
             return [measure(feed.load(batch)) for batch in batches(chosen, most)]
 
         with true_float32(feed.device):
-            values = torch.cat(list(feed.shrinking(every)))
-        return feed.windows.pool(chosen, values.cpu().numpy())
+            values = torch.cat(feed.shrinking(measure_all))
+        return feed.windows.average_by_case(chosen, values.cpu().numpy())

@@ -14,7 +14,9 @@ from neurotrait.eeg.preparing.options import (
 from neurotrait.eeg.preparing.recipe import Recipe
 from neurotrait.eeg.reading.channels import EARS, SCALP
 from neurotrait.errors import InputError
-from neurotrait.storage.folders import MANIFEST, Cohort, Study, read_manifest
+from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.kinds import Kind
+from neurotrait.storage.manifest import MANIFEST, read_manifest
 
 _CHANNELS_BY_COUNT = {19: SCALP, 21: SCALP + EARS}
 
@@ -79,12 +81,12 @@ def _stored_recipe(folder: Path) -> tuple[Recipe, set[tuple[float, float]]]:
 
 def _summary_of(folder: Path) -> dict[str, Any]:
     """Return the summary of an EEG study or cohort, and refuse any other folder."""
-    kind = read_manifest(folder)["kind"] if (folder / MANIFEST).is_file() else ""
-    if not kind.startswith("EEG"):
-        raise InputError(f"--like {folder} is not an EEG study or cohort. Name the folder of one.")
-    if kind.endswith("cohort"):
+    kind = read_manifest(folder)["kind"] if (folder / MANIFEST).is_file() else None
+    if kind == Kind.EEG_COHORT:
         return Cohort.open(folder).summary
-    return Study.open(folder).summary
+    if kind in (Kind.EEG_STUDY, Kind.EEG_SEARCH):
+        return Study.open(folder).summary
+    raise InputError(f"--like {folder} is not an EEG study or cohort. Name the folder of one.")
 
 
 def _check_ranges(recipe: Recipe) -> None:

@@ -88,17 +88,13 @@ def build_cohort(options: EegPrepareOptions, add_report: ReportWriter) -> Cohort
 
 
 def _recorded_options(options: EegPrepareOptions, recipe: Recipe) -> dict[str, Any]:
-    """Return what the manifest keeps, by which a later command is known to be the same one.
-
-    None is also how a manifest without an option reads, so it stands for "no" and "none" here.
-    """
+    """Return what the manifest keeps, by which a later command is known to be the same one."""
     return {
         "input": recorded_input(options.input, options.out),
         "participants": recorded_tables(options.participants),
         "id_column": options.id_column,
         "select": options.wanted_entities(),
         **asdict(recipe),
-        "interpolate": recipe.interpolate or None,
         "codes": options.code_meanings() or None,
     }
 

@@ -49,7 +49,7 @@ def _survey(intake: Intake, draft: Draft, workers: Workers) -> dict[str, HeaderF
     """
     records = intake.survey(partial(_header_reading, intake), draft, workers)
     return {
-        name: HeaderFacts(ears=record["ears"], rate=record.get("rate"))
+        name: HeaderFacts(ears=record["ears"], rate=record["rate"])
         for name, record in records.items()
         if record.get("scalp")
     }

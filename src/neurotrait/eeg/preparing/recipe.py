@@ -54,16 +54,16 @@ class Recipe:
 
     @classmethod
     def of(cls, summary: Mapping[str, Any]) -> Self:
-        """Read a cohort's summary. One of format 1 or 2 has neither of the last two fields."""
+        """Read a cohort's summary."""
         cutoff = summary["asr_cutoff"]
-        edges = summary.get("band")
+        edges = summary["band"]
         return cls(
             channels=tuple(summary["channels"]),
             crop=(float(summary["crop"][0]), float(summary["crop"][1])),
             window=float(summary["window"]),
             asr_cutoff=None if cutoff is None else float(cutoff),
             band=None if edges is None else (float(edges[0]), float(edges[1])),
-            interpolate=bool(summary.get("interpolate")),
+            interpolate=bool(summary["interpolate"]),
         )
 
     @property

@@ -11,7 +11,6 @@ import pandas as pd
 from neurotrait.errors import InputError, listing
 from neurotrait.fmri.atlas.catalogue import ATLASES, FSL, GRAYORDINATES
 from neurotrait.fmri.atlas.files import Names, read_layer
-from neurotrait.fmri.atlas.files import brain_models as brain_models
 from neurotrait.fmri.atlas.names import read_names, split_column
 from neurotrait.fmri.atlas.parcellation import Layer, Parcellation
 from neurotrait.notes import Notes

@@ -1,65 +1,62 @@
 """Connectomes in tangent space: each person's matrix logarithm, computed once and kept on disk."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from neurotrait.execution.device import one_thread
 from neurotrait.execution.tasks import Task
-from neurotrait.fmri.features.connections import Connections
+from neurotrait.fmri.features.connections import (
+    Connections,
+    block_width,
+    n_connections,
+    shared_parcels,
+)
 from neurotrait.stats.linear import shrunk_logarithm
-from neurotrait.storage.files import digest
-from neurotrait.storage.parts import Parts, Result
+from neurotrait.storage.parts import Result
+from neurotrait.study.models import Features, Store
 
-_CHUNK_VALUES = 2**24
-_ROW_VALUES = 2**14
-
-
-@dataclass(frozen=True)
-class Logarithms:
-    """Stands in for `Connections` in a model of the whole brain."""
-
-    connections: Connections
-    parts: Parts
-    salt: str
-
-    def tasks(self, among: np.ndarray) -> list[Task]:
-        """Plan the logarithms. Each depends on every parcel, so other parcels need other tasks."""
-        people, cost = np.arange(len(self.connections.people)), 1.6e-10 * (len(among) + 50) ** 3
-        chunks = np.array_split(
-            people, min(len(people), 1 + len(people) * len(among) ** 2 // _CHUNK_VALUES)
-        )
-        return [
-            Task(
-                digest(self.salt, self.connections.path, self.connections.people[own], among),
-                partial(_logarithms, self.connections.subset(own), among),
-                cost * len(own),
-            )
-            for own in chunks
-        ]
-
-    def blocks(self, parcel: None, among: np.ndarray, width: int) -> Iterator[np.ndarray]:
-        keys = [task.key for task in self.tasks(among)]
-        for start in range(0, len(among) * (len(among) - 1) // 2, width):
-            yield np.vstack(
-                [np.array(self.parts.array(key, "logs")[:, start : start + width]) for key in keys]
-            )
-
-    @property
-    def people(self) -> np.ndarray:
-        return self.connections.people
+_VALUES_IN_TASK = 2**24
+_READ_WIDTH = 2**14
 
 
-def _logarithms(connections: Connections, among: np.ndarray) -> Result:
-    upper = np.triu(np.ones((len(among),) * 2, bool), 1)
-    values = np.hstack(list(connections.blocks(None, among, _ROW_VALUES)))
+class LogMatrices(Features[Connections]):
+    """The upper triangle of the logarithm of each person's correlation matrix."""
+
+    def tasks(self, cohorts: Sequence[Connections], store: Store) -> list[Task]:
+        # A logarithm depends on every parcel, so each set of shared parcels needs its own.
+        parcels = shared_parcels(cohorts)
+        seconds_each = 1.6e-10 * (len(parcels) + 50) ** 3
+        tasks = []
+        for cohort in cohorts:
+            n_people = len(cohort.people)
+            n_tasks = min(n_people, 1 + n_people * len(parcels) ** 2 // _VALUES_IN_TASK)
+            for rows in np.array_split(np.arange(n_people), n_tasks):
+                people = cohort.subset(rows)
+                key = store.key("logarithms", people.path, people.people, parcels)
+                work = partial(_logarithms, people, parcels)
+                tasks.append(Task(key, work, seconds_each * len(rows)))
+        return tasks
+
+    def blocks(self, cohorts: Sequence[Connections], store: Store) -> Iterator[np.ndarray]:
+        keys = [task.key for task in self.tasks(cohorts, store)]
+        width = block_width(cohorts)
+        for start in range(0, n_connections(len(shared_parcels(cohorts))), width):
+            columns = slice(start, start + width)
+            # Each piece is copied at once, so that only one file is mapped at a time.
+            yield np.vstack([np.array(store.parts.array(key, "logs")[:, columns]) for key in keys])
+
+
+def _logarithms(connections: Connections, parcels: np.ndarray) -> Result:
+    """Return (people, connections). A dead parcel stands apart, and its values stay missing."""
+    identity = np.eye(len(parcels), dtype=np.float32)
+    upper = np.triu(np.ones(identity.shape, bool), 1)
+    values = np.hstack(list(connections.upper_triangle(parcels, _READ_WIDTH)))
     with one_thread():
-        for row in values:
-            matrix = np.zeros(upper.shape, np.float32)
-            matrix[upper] = np.nan_to_num(np.tanh(row))
-            logs = shrunk_logarithm(matrix + matrix.T + np.eye(len(among), dtype=np.float32))
-            # A dead parcel stands apart in the matrix, and its connections stay missing.
-            np.copyto(row, logs[upper], where=np.isfinite(row))
+        for person in values:
+            triangle = np.zeros_like(identity)
+            triangle[upper] = np.nan_to_num(np.tanh(person))
+            logarithm = shrunk_logarithm(triangle + triangle.T + identity)
+            np.copyto(person, logarithm[upper], where=np.isfinite(person))
     return Result(arrays={"logs": values})

@@ -9,10 +9,10 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from neurotrait.fmri.atlas.loading import brain_models, read_layer
+from neurotrait.fmri.atlas.files import brain_models, read_layer
 from neurotrait.fmri.atlas.parcellation import Layer, resample
 from neurotrait.storage.draft import Draft
-from neurotrait.storage.folders import Cohort
+from neurotrait.storage.folders import Folder
 
 _LEAST_SHARE = 0.1
 """An anatomical region is named if it covers more of a parcel than this."""
@@ -24,7 +24,7 @@ def read_atlas(folder: Path) -> list[Layer]:
     return [read_layer(folder / name)[0] for name in _ATLAS_FILES if (folder / name).exists()]
 
 
-def copy_atlas(cohort: Cohort, draft: Draft) -> None:
+def copy_atlas(cohort: Folder, draft: Draft) -> None:
     """Copy a cohort's atlases, if it has any, into the folder that is being written."""
     for name in _ATLAS_FILES:
         if name in cohort.manifest["files"]:

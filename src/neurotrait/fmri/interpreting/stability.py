@@ -5,104 +5,136 @@ the maps that permuted labels give, and surrogates that are as smooth as the acc
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from neurotrait.execution.tasks import Task
-from neurotrait.fmri.features.connections import Connections, stacked
+from neurotrait.fmri.features.connections import AllConnections, Connections
 from neurotrait.stats.comparisons import correlation, rank_correlations, ranks
 from neurotrait.stats.permutations import p_values
 from neurotrait.storage.parts import Result
+from neurotrait.study.models import Job, Store
+from neurotrait.study.targets import Target
+
+# The surrogates are the same whatever the study's seed.
+_SURROGATE_SEED = 0
 
 
-def accuracy_maps(trained: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    """Rank-correlate the training map with the test map; `scores` is parcels by labellings."""
-    nulls = _nulls(trained, scores, weights)
-    return {"accuracy_r": nulls[0][0], "accuracy_p": np.max(list(map(_p, nulls)))}
+class Agreement(NamedTuple):
+    """A correlation between two maps, and its p."""
+
+    r: float
+    p: float
 
 
-def against_differences(
-    accuracy: np.ndarray,
-    values: np.ndarray,
-    labellings: np.ndarray,
-    weights: np.ndarray,
-    *,
-    absolute: bool,
-) -> tuple[float, float]:
-    """Rank-correlate a map with the classes' difference in `values`, people by parcels.
-
-    The p is two-sided.
-    """
-    known, filled = 1.0 * np.isfinite(values), np.nan_to_num(values)
-    with np.errstate(invalid="ignore"):
-        a, b = (own @ filled / (own @ known) for own in (labellings, ~labellings))
-    differences = np.nan_to_num(a - b).T
-    nulls = _nulls(accuracy, np.abs(differences) if absolute else differences, weights)
-    p = np.max([2 * np.minimum(_p(r), _p(-r)) for r in nulls])
-    return nulls[0][0], float(np.minimum(1, p))
+def compare_accuracy_maps(
+    trained: np.ndarray, tested: np.ndarray, connectivity: np.ndarray
+) -> Agreement:
+    """Rank-correlate the training map with a test cohort's, (parcels, labellings). One-sided."""
+    nulls = _correlations_under_nulls(trained, tested, connectivity)
+    return Agreement(nulls[0][0], np.max([_one_sided_p(null) for null in nulls]))
 
 
-def _nulls(accuracy: np.ndarray, maps: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+def compare_with_differences(
+    accuracies: np.ndarray, differences: np.ndarray, connectivity: np.ndarray
+) -> Agreement:
+    """Rank-correlate a map with class differences, (parcels, labellings). Two-sided."""
+    nulls = _correlations_under_nulls(accuracies, differences, connectivity)
+    p = np.max([2 * np.minimum(_one_sided_p(null), _one_sided_p(-null)) for null in nulls])
+    return Agreement(nulls[0][0], float(np.minimum(1, p)))
+
+
+def _correlations_under_nulls(
+    accuracies: np.ndarray, maps: np.ndarray, connectivity: np.ndarray
+) -> list[np.ndarray]:
     """Return rank correlations, the observed one first: over the columns of `maps`, and surrogates.
 
-    A surrogate flips the signs of the map's coefficients on the eigenvectors of `weights`, the
-    parcels' mean connectivity. That is Moran spectral randomisation.
+    A surrogate flips the signs of the accuracy map's coefficients on the eigenvectors of the
+    parcels' mean `connectivity`. That is Moran spectral randomisation.
     """
-    permuted = rank_correlations(accuracy, maps)
+    permuted = rank_correlations(accuracies, maps)
     if np.isnan(permuted[0]):
         return [permuted]
-    centred = weights - weights.mean(0)
-    vectors = np.linalg.eigh(centred - centred.mean(1, keepdims=True))[1]
-    own = ranks(accuracy)
-    signs = np.random.default_rng(0).choice([-1, 1], maps.shape)
+    centred = connectivity - connectivity.mean(0)
+    eigenvectors = np.linalg.eigh(centred - centred.mean(1, keepdims=True))[1]
+    accuracy_ranks = ranks(accuracies)
+    coefficients = (accuracy_ranks - accuracy_ranks.mean()) @ eigenvectors
+    signs = np.random.default_rng(_SURROGATE_SEED).choice([-1, 1], maps.shape)
     signs[:, 0] = 1
-    surrogates = vectors @ (signs * ((own - own.mean()) @ vectors)[:, None])
+    surrogates = eigenvectors @ (signs * coefficients[:, None])
     return [permuted, correlation(ranks(maps[:, 0]), surrogates)]
 
 
-def difference_task(
-    key: str, training: Connections, labels: np.ndarray, test: Connections, labellings: np.ndarray
-) -> Task:
-    n, size = len(test.people), len(test.present) ** 2 / 2
-    work = partial(class_differences, training, labels, test, labellings)
-    return Task(key, work, size * (2e-8 * (n + len(labels)) + 2.5e-11 * n**2))
+def difference_task(job: Job, cohort: str, labellings: np.ndarray) -> Task:
+    """Plan `compare_class_differences` for a test cohort, whose labels are permuted as given."""
+    training, test, design = job.training.data, job.tests[cohort].data, job.design
+    work = partial(
+        compare_class_differences,
+        design.target,
+        training,
+        design.labels,
+        test,
+        labellings,
+        job.store,
+    )
+    n_training, n_test = len(training.people), len(test.people)
+    seconds = len(test.present) ** 2 / 2 * (2e-8 * (n_test + n_training) + 2.5e-11 * n_test**2)
+    return Task(job.key("differences", cohort), work, seconds)
 
 
-def class_differences(
-    training: Connections, labels: np.ndarray, test: Connections, labellings: np.ndarray
+def stored_difference(job: Job, cohort: str) -> Agreement:
+    """Return the result of a finished `difference_task`."""
+    return Agreement(*job.store.array(job.key("differences", cohort), "r_and_p"))
+
+
+def compare_class_differences(
+    target: Target,
+    training: Connections,
+    labels: np.ndarray,
+    test: Connections,
+    labellings: np.ndarray,
+    store: Store,
 ) -> Result:
-    """Correlate, over all connections, the two cohorts' differences between class means."""
-    # Each difference is a weighted sum of people, so sums over connections serve all labellings.
-    n, count, total, square = len(labels), 0, 0.0, 0.0
-    sums, products = np.zeros((2, len(test.people)))
-    gram = np.zeros((len(test.people),) * 2)
-    for block in stacked([training, test], None, test.present):
-        ours, theirs = _centred(block[:n]), _centred(block[n:])
-        difference = _weights(labels) @ ours
-        count, total, square = (
-            count + len(difference),
-            total + difference.sum(),
-            square + difference @ difference,
-        )
-        sums += theirs.sum(1)
-        products += theirs @ difference
-        gram += theirs @ theirs.T
-    weights = _weights(labellings)
-    means = weights @ sums / count
-    variances = np.einsum("ij,ij->i", weights @ gram, weights) - count * means**2
+    """Correlate, over all connections, the two cohorts' differences between class means.
+
+    A difference is a weighted sum of people. So sums over the connections, kept for each test
+    person, give the correlation under every labelling after one pass through the data.
+    """
+    n_training, n_test = len(labels), len(test.people)
+    training_weights = target.effect_weights(labels)
+    n_connections = 0
+    # Over connections: the sum of the training difference, and that of its square.
+    training_sum = training_squares = 0.0
+    # For each test person: their sum, its product with the training difference, and with others.
+    test_sums = np.zeros(n_test)
+    cross_products = np.zeros(n_test)
+    gram = np.zeros((n_test, n_test))
+    for block in AllConnections().blocks([training, test], store):
+        difference = training_weights @ _centred(block[:n_training])
+        test_values = _centred(block[n_training:])
+        n_connections += len(difference)
+        training_sum += difference.sum()
+        training_squares += difference @ difference
+        test_sums += test_values.sum(1)
+        cross_products += test_values @ difference
+        gram += test_values @ test_values.T
+
+    weights = target.effect_weights(labellings)
+    test_means = weights @ test_sums / n_connections
+    covariation = weights @ cross_products - test_means * training_sum
+    test_variation = np.einsum("ij,ij->i", weights @ gram, weights) - n_connections * test_means**2
+    training_variation = training_squares - training_sum**2 / n_connections
     with np.errstate(invalid="ignore", divide="ignore"):
-        r = (weights @ products - means * total) / np.sqrt(variances * (square - total**2 / count))
-    return Result(arrays={"r_and_p": np.array([r[0], _p(r)])})
+        r = covariation / np.sqrt(test_variation * training_variation)
+    return Result(arrays={"r_and_p": np.array([r[0], _one_sided_p(r)])})
 
 
-def _p(r: np.ndarray) -> float:
+def _one_sided_p(r: np.ndarray) -> float:
+    """Test the first correlation against the others."""
     if len(r) == 1 or np.isnan(r[0]):
         return np.nan
     return float(p_values(r[0] - 1e-12, np.nan_to_num(r[1:])))
-
-
-def _weights(labels: np.ndarray) -> np.ndarray:
-    return labels / labels.sum(-1, keepdims=True) - ~labels / (~labels).sum(-1, keepdims=True)
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

@@ -11,74 +11,97 @@ from torch import Tensor
 
 from neurotrait.execution.precision import true_float32
 from neurotrait.fmri.models.svm import decision_values
-from neurotrait.stats.scaling import Nuisance, standardise
-from neurotrait.stats.scores import balanced_accuracy_of
+from neurotrait.stats.nuisance import Nuisance
+from neurotrait.stats.scaling import standardise
 from neurotrait.stats.splits import InnerSplit
+from neurotrait.stats.two_classes import Confusion
+
+_N_COUNTS = len(Confusion._fields)
 
 
-@dataclass(frozen=True)
-class Design:
+class GridPoint(NamedTuple):
+    """The SVM's cost, and the width of its kernel."""
+
+    C: float
+    gamma: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossValidation:
     """All that the parcels of one study share."""
 
     labellings: np.ndarray
     """(1 + permutations, people), boolean; the observed labels come first."""
     nuisance: Nuisance
     folds: np.ndarray
+    """The fold in which each person is scored, or -1 for one who only trains."""
+    learners: np.ndarray
+    """A mask of the people who may be trained on."""
     inner: Sequence[InnerSplit]
     Cs: Sequence[float]
     gammas: Sequence[float]
     linear: bool = False
     """Use the kernel 2 gamma x'y, which is what the RBF kernel comes to for a small gamma."""
     nested: bool = False
-    """Also predict for each fold's training people, in its inner folds."""
-    learners: np.ndarray | None = None
-    """The only people who may be trained on."""
+    """Also score each fold's training people, in its inner folds."""
 
     @property
-    def grid(self) -> list[tuple[float, float]]:
-        """Every (C, gamma). A tie in tuning goes to the earlier one."""
-        return list(product(sorted(self.Cs), sorted(self.gammas, reverse=True)))
+    def grid(self) -> list[GridPoint]:
+        """Every pair of C and gamma. A tie in tuning goes to the earlier one."""
+        pairs = product(sorted(self.Cs), sorted(self.gammas, reverse=True))
+        return [GridPoint(*pair) for pair in pairs]
+
+    @property
+    def n_folds(self) -> int:
+        """The number of outer folds."""
+        return self.folds.max() + 1
+
+    @property
+    def needed_inner(self) -> Sequence[InnerSplit]:
+        """The inner splits, unless there is neither a choice to make nor a score to keep."""
+        return self.inner if self.nested or len(self.grid) > 1 else []
 
 
 class Outcome(NamedTuple):
-    scores: np.ndarray
-    """InMemory-out balanced accuracy for each labelling."""
+    """The result of cross-validating one set of features."""
+
+    accuracies: np.ndarray
+    """Held-out balanced accuracy for each labelling."""
     decisions: np.ndarray
-    """Each person's held-out decision value under the observed labels."""
+    """Each person's held-out decision value under the observed labels; NaN if they only train."""
     picks: np.ndarray
     """Each fold's index into the grid under the observed labels."""
     inner_decisions: np.ndarray
-    """(folds, people): if the design is nested, decision values that the fold had no part in."""
+    """(folds, people): if nested, decision values that the fold had no part in. Else empty."""
 
 
-Features = np.ndarray | Callable[[], Iterable[np.ndarray]]
-"""People by features, which may hold NaN; or a function that yields them in blocks of columns."""
+Blocks = Callable[[], Iterable[np.ndarray]]
+"""Yields (people, features) blocks, which may hold NaN. It is called once for each split."""
 
 
 @torch.inference_mode()
-def cross_validate(features: Features, design: Design, device: str = "cpu") -> Outcome:
+def cross_validate(blocks: Blocks, plan: CrossValidation, device: str = "cpu") -> Outcome:
     """Put every labelling through the same folds and tuning."""
     # People by labellings, so that choosing people copies whole rows.
-    labels = torch.tensor(design.labellings, device=device).T.contiguous()
-    learners = np.ones(len(labels), bool) if design.learners is None else design.learners
+    labels = torch.tensor(plan.labellings, device=device).T.contiguous()
 
     def split_at(train: np.ndarray) -> _Split:
-        blocks = features() if callable(features) else [features]
-        return _Split(blocks, design.nuisance, labels, train & learners, design.linear)
+        return _Split(blocks(), plan.nuisance, labels, train & plan.learners, plan.linear)
 
+    observed = np.full(len(labels), np.nan, np.float32)
+    counts = np.zeros((_N_COUNTS, len(plan.labellings)), np.int64)
     with true_float32(device):
-        picks, inner_decisions = _tune(split_at, design, learners)
-        observed, counts = np.empty(len(labels), np.float32), 0
+        picks, inner_decisions = _tune(split_at, plan)
         for fold, picked in enumerate(picks):
-            test = design.folds == fold
+            test = plan.folds == fold
             split = split_at(~test)
             decisions = torch.empty(split.truth.shape, device=device)
             for index in np.unique(picked):
                 rows = torch.from_numpy(np.flatnonzero(picked == index)).to(device)
-                decisions[rows] = split.decide(*design.grid[index], rows)
+                decisions[rows] = split.decide(plan.grid[index], rows)
             observed[test] = decisions[0].cpu().numpy()[test[split.others]]
-            counts += split.confusion(decisions, test[None])[0]
-    return Outcome(balanced_accuracy_of(np.asarray(counts)), observed, picks[:, 0], inner_decisions)
+            counts += split.count(decisions, test[None])[:, 0]
+    return Outcome(Confusion(*counts).balanced_accuracy, observed, picks[:, 0], inner_decisions)
 
 
 @torch.inference_mode()
@@ -86,20 +109,46 @@ def fit_predict(
     blocks: Iterable[np.ndarray],
     nuisance: Nuisance,
     labels: np.ndarray,
-    C: float,
-    gamma: float,
+    learners: np.ndarray,
+    point: GridPoint,
     device: str,
     linear: bool = False,
 ) -> np.ndarray:
-    """Train on the first `len(labels)` people, and return the others' decision values."""
-    train = np.arange(len(nuisance.covariates)) < len(labels)
-    column = torch.from_numpy(np.resize(labels, (len(train), 1))).to(device)
+    """Train on some of the first people, and return the decision values of all who follow them.
+
+    `labels` and the mask `learners` cover those first people. The blocks hold everyone.
+    """
+    n_new = len(nuisance.covariates) - len(labels)
+    all_labels = torch.from_numpy(np.pad(labels, (0, n_new))[:, None]).to(device)
     with true_float32(device):
-        return _Split(blocks, nuisance, column, train, linear).decide(C, gamma)[0].cpu().numpy()
+        split = _Split(blocks, nuisance, all_labels, np.pad(learners, (0, n_new)), linear)
+        return split.decide(point)[0].cpu().numpy()[split.others >= len(labels)]
+
+
+def estimated_seconds(plan: CrossValidation, n_features: int) -> float:
+    """Estimate the time that `cross_validate` takes on one core, from measured constants."""
+    n_labellings, n_people = plan.labellings.shape
+
+    def of_one_split(n_train: float, n_solvers: int, n_rounds: float) -> float:
+        distances = n_features * n_people * (8e-9 + 2.4e-11 * n_train)
+        factorising = n_solvers * (2.5e-3 + 1e-8 * n_train**2 + 2e-11 * n_train**3)
+        solving = n_labellings * min(n_rounds, 500) * (2.5e-11 * n_train**2 + 2.5e-9 * n_train)
+        return distances + factorising + solving
+
+    # The solver's rounds grow as the box binds more.
+    rounds = [max(8, 7 / (C * -np.expm1(-2 * gamma * n_features))) for C, gamma in plan.grid]
+    n_learners = plan.learners.sum()
+    n_outer_train = n_learners - (plan.learners & (plan.folds >= 0)).sum() / plan.n_folds
+    outer = of_one_split(n_outer_train, min(n_labellings, len(rounds)), float(np.median(rounds)))
+    inner = of_one_split(0.6 * n_learners, len(rounds), 1.9 * sum(rounds))  # slow rows share little
+    return plan.n_folds * outer + len(plan.needed_inner) * inner
 
 
 class _Split:
-    """Squared distances between people, as one training set scales their features."""
+    """Squared distances between people, as one training set scales their features.
+
+    `labels` is (people, labellings), and `train` is a mask of the people.
+    """
 
     def __init__(
         self,
@@ -109,57 +158,75 @@ class _Split:
         train: np.ndarray,
         linear: bool,
     ) -> None:
-        order, device = np.argsort(~train, kind="stable"), labels.device
-        self.n_train = n_train = int(train.sum())
-        self.others, self.linear = order[n_train:], linear
+        device = labels.device
+        order = np.argsort(~train, kind="stable")  # the training people first
+        n_train = int(train.sum())
+        self.n_train = n_train
+        self.linear = linear
+        self.others = order[n_train:]
+        """The people who are not trained on, in the order of the decision values."""
+
+        # |x - y|^2 = |x|^2 + |y|^2 - 2 x'y, for everyone against the training people.
         self.distances = torch.zeros(len(train), n_train, device=device)
-        norms, nuisance = torch.zeros(len(train), device=device), nuisance.take(order)
+        norms = torch.zeros(len(train), device=device)
+        nuisance = nuisance.take(order)
         for block in blocks:
             values = torch.as_tensor(block[order], dtype=torch.float32, device=device)
             values = standardise(values, nuisance, n_train)
             norms += torch.linalg.vector_norm(values, dim=1).square_()
             self.distances.addmm_(values, values[:n_train].T, alpha=-2)
         self.distances.add_(norms[:n_train]).add_(norms[:, None]).clamp_(min=0).diagonal().zero_()
+
         ordered = labels.index_select(0, torch.from_numpy(order).to(device))
-        self.labels, self.truth = (part.T.contiguous() for part in ordered.tensor_split([n_train]))
+        self.labels = ordered[:n_train].T.contiguous()
+        self.truth = ordered[n_train:].T.contiguous()
 
-    def decide(self, C: float, gamma: float, rows: Tensor | None = None) -> Tensor:
-        """Return (labellings, other people) decision values."""
-        kernel = self.distances * -gamma
-        kernel = kernel if self.linear else kernel.expm1_()
+    def decide(self, point: GridPoint, rows: Tensor | None = None) -> Tensor:
+        """Fit the labellings in `rows`, or all. Return (labellings, others) decision values."""
+        kernel = self.distances * -point.gamma
+        if not self.linear:
+            kernel.expm1_()
         labels = self.labels if rows is None else self.labels.index_select(0, rows)
-        return decision_values(kernel[: self.n_train], kernel[self.n_train :], labels, C)
+        return decision_values(kernel[: self.n_train], kernel[self.n_train :], labels, point.C)
 
-    def confusion(self, decisions: Tensor, members: np.ndarray) -> np.ndarray:
-        """Count, as `stats.scores.confusion` does, among the people in each row of `members`."""
-        chosen = decisions.new_tensor(members[:, self.others].T)
-        truth, called = self.truth.view(torch.uint8).float(), decisions.sign().clamp_(min=0)
-        sums = [(own @ chosen).T for own in (truth * called, truth, called)]
-        hits, positives, calls = torch.stack(sums).cpu().numpy().round().astype(np.int64)
-        negatives = members[:, self.others].sum(1, keepdims=True) - positives
-        return np.stack([hits, positives, negatives - (calls - hits), negatives], -1)
+    def count(self, decisions: Tensor, members: np.ndarray) -> np.ndarray:
+        """Count within each of (sets, people) masks: (Confusion's fields, sets, labellings)."""
+        members = members[:, self.others]
+        weights = decisions.new_tensor(members.T)
+        truth = self.truth.view(torch.uint8).float()
+        called = decisions.sign().clamp_(min=0)
+        sums = torch.stack([(marks @ weights).T for marks in (truth * called, truth, called)])
+        true_positives, positives, n_called = sums.cpu().numpy().round().astype(np.int64)
+        negatives = members.sum(1, keepdims=True) - positives
+        true_negatives = negatives - (n_called - true_positives)
+        return np.stack(Confusion(true_positives, positives, true_negatives, negatives))
 
 
 def _tune(
-    split_at: Callable[[np.ndarray], _Split], design: Design, learners: np.ndarray
+    split_at: Callable[[np.ndarray], _Split], plan: CrossValidation
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (folds, labellings) indices of the grid point with the best pooled inner score.
 
-    Also return that point's inner decision values under the observed labels.
+    Also return that point's inner decision values under the observed labels, if the plan is nested.
     """
-    grid, n_folds = design.grid, design.folds.max() + 1
-    counts = np.zeros((n_folds, len(grid), len(design.labellings), 4), np.int64)
-    observed = np.full((n_folds * design.nested, len(grid), len(learners)), np.nan, np.float32)
-    for train, serves in design.inner:
+    grid = plan.grid
+    n_labellings, n_people = plan.labellings.shape
+    counts = np.zeros((_N_COUNTS, plan.n_folds, len(grid), n_labellings), np.int64)
+    n_nested_folds = plan.n_folds if plan.nested else 0
+    observed = np.full((n_nested_folds, len(grid), n_people), np.nan, np.float32)
+    for train, served_folds in plan.needed_inner:
         split = split_at(train)
-        members = (design.folds != np.array(serves)[:, None]) & ~train & learners
-        # Without a choice to make, only the observed labels are of use.
-        rows = None if len(grid) > 1 else split.labels.new_zeros(1, dtype=torch.long)
+        # For each outer fold that this fit serves, the people who validate it.
+        validators = (plan.folds != np.array(served_folds)[:, None]) & ~train & plan.learners
         for index, point in enumerate(grid):
-            decisions = split.decide(*point, rows)
-            if rows is None:
-                counts[list(serves), index] += split.confusion(decisions, members)
-            for outer, own in zip(serves, members, strict=True) if design.nested else ():
-                observed[outer, index, own] = decisions[0].cpu().numpy()[own[split.others]]
-    picks = balanced_accuracy_of(counts).argmax(1)
-    return picks, observed[np.arange(len(observed)), picks[: len(observed), 0]]
+            if len(grid) > 1:
+                decisions = split.decide(point)
+                counts[:, list(served_folds), index] += split.count(decisions, validators)
+            else:  # without a choice to make, only the observed labels are of use
+                decisions = split.decide(point, split.labels.new_zeros(1, dtype=torch.long))
+            if plan.nested:
+                values = decisions[0].cpu().numpy()
+                for fold, people in zip(served_folds, validators, strict=True):
+                    observed[fold, index, people] = values[people[split.others]]
+    picks = Confusion(*counts).balanced_accuracy.argmax(1)
+    return picks, observed[np.arange(n_nested_folds), picks[:n_nested_folds, 0]]

@@ -1,25 +1,49 @@
 """A table's columns as variables: one value for each case, a number or a category."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from neurotrait.stats.confounding import Variable
-from neurotrait.study.sample import Sample, age_of, motion_of
-from neurotrait.tables.codes import MISSING_CODES, SEX_COLUMNS, value_keys
-from neurotrait.tables.numbers import AS_CATEGORY, MOST_CODES, PLACE, as_floats, column_of, numbers
+from neurotrait.study.people.sample import Sample
+from neurotrait.tables.codes import MISSING_CODES, value_keys
+from neurotrait.tables.measures import kind_of
+from neurotrait.tables.numbers import (
+    AS_CATEGORY,
+    MOST_CODES,
+    PLACE,
+    as_floats,
+    column_of,
+    numbers,
+)
 from neurotrait.tables.participants import find_column
 
 
-def resolve(sample: Sample, typed: list[str], option: str) -> dict[str, bool]:
-    """Return the columns that the user named, and whether each was called a category."""
-    return {
-        find_column(sample.table, column_of(name), option): name.endswith(AS_CATEGORY)
-        for name in typed
-    }
+class NamedColumn(NamedTuple):
+    """A column that the user named for a check."""
+
+    name: str
+    """As the table spells it."""
+    as_category: bool
+    """Whether the user said that its numbers stand for categories."""
+
+    def __str__(self) -> str:
+        return self.name + AS_CATEGORY if self.as_category else self.name
+
+
+def find_named(table: pd.DataFrame, typed: Iterable[str], option: str) -> dict[str, NamedColumn]:
+    """Find the columns that the user typed, each once and by the table's spelling."""
+    columns = {}
+    for text in typed:
+        name = find_column(table, column_of(text), option)
+        columns[name] = NamedColumn(name, text.endswith(AS_CATEGORY))
+    return columns
 
 
 def categories(cells: pd.Series) -> pd.Series:
-    """Give each value its first spelling, and mark the codes for missing."""
+    """Give each value its first spelling, and read codes such as -999 as missing."""
     keys = value_keys(cells)
     return cells.groupby(keys.mask(keys.isin(MISSING_CODES))).transform("first").astype("str")
 
@@ -30,8 +54,8 @@ def read_column(
     """Return floats, or text. With `option`, text among numbers is an error; else it is missing."""
     cells = categories(table[name])
     values = as_floats(cells)
-    share = np.isfinite(values).sum() / max(cells.count(), 1)
-    if as_category or PLACE.fullmatch(name) or cells.nunique() <= 2 or share < 0.5:
+    share_of_numbers = np.isfinite(values).sum() / max(cells.count(), 1)
+    if as_category or PLACE.fullmatch(name) or cells.nunique() <= 2 or share_of_numbers < 0.5:
         return cells
     if option:
         known = table[cells.notna()]
@@ -44,32 +68,23 @@ def is_measure(column: pd.Series) -> bool:
     return column.dtype == float and column.nunique() > MOST_CODES
 
 
-def by_case(column: pd.Series, cases: np.ndarray) -> pd.Series:
-    """Give each case its rows' value. If they differ, measures average; codes go missing."""
-    groups = column.groupby(cases)
+def by_case(column: pd.Series, case_codes: np.ndarray) -> pd.Series:
+    """Give each case its rows' value. If the rows differ, measures average and codes go missing."""
+    rows_by_case = column.groupby(case_codes)
     if is_measure(column):
-        return groups.mean()
-    return groups.first().where(groups.nunique() == 1)
+        return rows_by_case.mean()
+    return rows_by_case.first().where(rows_by_case.nunique() == 1)
 
 
-def variable(column: pd.Series) -> Variable:
+def as_variable(column: pd.Series) -> Variable:
+    """Turn floats, or text, into an array that the statistics can use."""
     if column.dtype == float:
-        return Variable(column.to_numpy(), True)
+        return Variable(column.to_numpy(), is_number=True)
     codes = pd.factorize(column)[0]
-    return Variable(np.where(codes < 0, np.nan, codes), False)
-
-
-def kind_of(table: pd.DataFrame, name: str) -> str | None:
-    """Recognise a column of sex, age, mean_fd or site, or of another kind of place."""
-    if name.casefold() in SEX_COLUMNS:
-        return "sex"
-    if place := PLACE.fullmatch(name):
-        return place[1].casefold()
-    measures = {"age": age_of, "mean_fd": motion_of}
-    return next((kind for kind, read in measures.items() if read(table[[name]]).count()), None)
+    return Variable(np.where(codes < 0, np.nan, codes), is_number=False)
 
 
 def usual_confounds(sample: Sample) -> list[str]:
-    return [
-        name for name in sample.table.columns.drop(sample.target) if kind_of(sample.table, name)
-    ]
+    """Name the columns, other than the target, that hold sex, age, motion or a site."""
+    names = sample.table.columns.drop(sample.target.column)
+    return [name for name in names if kind_of(sample.table, name)]

@@ -1,15 +1,14 @@
-"""Which columns go with the target, and whether the predictions lean on them."""
+"""Which columns are associated with the target, and whether the scores depend on them."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from neurotrait.stats import streams
 from neurotrait.stats.confounding import (
     GOES_WITH,
     PERMUTATIONS,
-    SIGNIFICANT,
     UNEVEN,
     Variable,
     association,
@@ -17,21 +16,26 @@ from neurotrait.stats.confounding import (
     partial_test,
 )
 from neurotrait.stats.permutations import ALPHA, corrected_p
-from neurotrait.study.held_out import HeldOut
+from neurotrait.study.checks.comparison import ModelResult
+from neurotrait.study.targets import Target
 
 FEWEST_PEOPLE = 10
 # A standardised difference of about 0.3.
 _UNEVEN_R = 0.15
+_ASSOCIATION_COLUMNS = ["column", "n", "r", "p_fwe", "verdict"]
+_CONFOUND_COLUMNS = ["confound", "p_partial", "p_full", "r2", "n", "model", "leans"]
 
 
-def testable(variable: Variable) -> bool:
-    """Rule out constants, nearly empty columns, and names, of which each person has their own."""
-    count, kinds = variable.known.sum(), len(np.unique(variable.values[variable.known]))
-    return bool(count >= FEWEST_PEOPLE and kinds > 1 and (variable.is_number or kinds <= count / 2))
+def can_be_tested(variable: Variable) -> bool:
+    """Rule out constants, nearly empty columns, and names, which differ for every person."""
+    n_people = variable.known.sum()
+    n_values = len(np.unique(variable.values[variable.known]))
+    is_like_names = not variable.is_number and n_values > n_people / 2
+    return bool(n_people >= FEWEST_PEOPLE and n_values > 1 and not is_like_names)
 
 
 def screen(
-    variables: Mapping[str, Variable], usual: list[str], labellings: np.ndarray
+    variables: Mapping[str, Variable], usual: Sequence[str], labellings: np.ndarray
 ) -> pd.DataFrame:
     """Test every column against the target, in permutations that keep what the study controls.
 
@@ -40,49 +44,75 @@ def screen(
     """
     rows = []
     if variables:
-        r = np.array([association(own, labellings) for own in variables.values()])
-        for (name, own), row, p in zip(variables.items(), r, corrected_p(r), strict=True):
-            lopsided = row[0] ** 2 - np.mean(row[1:] ** 2) >= _UNEVEN_R**2 - 1 / own.known.sum()
-            uneven = name in usual and lopsided and row[0] >= _UNEVEN_R
-            verdict = GOES_WITH if p <= ALPHA else UNEVEN if uneven else None
-            rows.append((name, own.known.sum(), row[0], p, verdict))
-    table = pd.DataFrame(rows, columns=["column", "n", "r", "p_fwe", "verdict"])
+        strengths = np.array([association(variable, labellings) for variable in variables.values()])
+        for name, r, p in zip(variables, strengths, corrected_p(strengths), strict=True):
+            n_people = variables[name].known.sum()
+            verdict = None
+            if p <= ALPHA:
+                verdict = GOES_WITH
+            elif name in usual and _is_uneven(r, n_people):
+                verdict = UNEVEN
+            rows.append((name, n_people, r[0], p, verdict))
+    table = pd.DataFrame(rows, columns=_ASSOCIATION_COLUMNS)
     # Clinical scales can fill a table, and must not push motion or site out of sight.
-    marked = table["verdict"].notna()
-    return table.iloc[
-        np.lexsort((-table["r"], table["p_fwe"], ~(marked & table["column"].isin(usual)), ~marked))
-    ]
+    is_marked = table["verdict"].notna()
+    is_marked_and_usual = is_marked & table["column"].isin(usual)
+    return table.iloc[np.lexsort((-table["r"], table["p_fwe"], ~is_marked_and_usual, ~is_marked))]
+
+
+def _is_uneven(r: np.ndarray, n_people: int) -> bool:
+    """Whether the observed association, `r[0]`, is large, also beyond what the controls explain."""
+    observed, permuted = r[0], r[1:]
+    excess = observed**2 - np.mean(permuted**2)
+    return bool(observed >= _UNEVEN_R and excess >= _UNEVEN_R**2 - 1 / n_people)
+
+
+def scores_from_confounds(
+    confounds: Sequence[Variable], target: Target, labels: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
+    """Score each fold with a linear model of the other rows. Rows of fold -1 only train."""
+    scores = np.empty(len(labels))
+    for fold in np.unique(folds[folds >= 0]):
+        test = folds == fold
+        features = np.hstack([confound.features(~test) for confound in confounds])
+        scores[test] = target.linear_scores(features[~test], labels[~test], features[test])
+    return scores[folds >= 0]
 
 
 def confounder_tests(
     confounds: Mapping[str, Variable],
-    models: Mapping[str, HeldOut],
+    results: Sequence[ModelResult],
+    target: Target,
     left_out: np.ndarray,
     seed: int,
 ) -> pd.DataFrame:
     """Return a row for each confound and model. The models scored the same people."""
-    people = next(iter(models.values())).people
-    scores = np.array([own.score for own in models.values()])
-    count = max(PERMUTATIONS, 100 * len(confounds) - 1)  # enough to pass the correction
-    rows: list[dict[str, Any]] = []
-    for name, confound in confounds.items():
-        known, rng = confound.known, np.random.default_rng([seed, 3])
-        own = confound.take(known), scores[:, known], people.take(known)
-        r2, partial = partial_test(*own, left_out[known], count, rng)
-        full = (
-            full_test(*own, rng) if len(set(people.truth[known])) == 2 else [np.nan] * len(models)
+    everyone = results[0].training.people
+    all_scores = np.array([result.training.mean_score for result in results])
+    n_permutations = max(PERMUTATIONS, 100 * len(confounds) - 1)  # enough to pass the correction
+    rows = []
+    for name, variable in confounds.items():
+        known = variable.known
+        confound, scores, people = variable.take(known), all_scores[:, known], everyone.take(known)
+        rng = streams.CONFOUND_TESTS.generator(seed)
+        strata = target.strata(people.truth)
+        r2, p_partial = partial_test(
+            confound, scores, strata, people.units, left_out[known], n_permutations, rng
         )
-        rows += [
-            {
-                "confound": name,
-                "p_partial": a,
-                "p_full": np.nan if model == SIGNIFICANT else b,
-                "r2": size,
-                "n": known.sum(),
-            }
-            | {"model": model, "leans": a * len(confounds) <= ALPHA}
-            for model, a, b, size in zip(models, partial, full, r2, strict=True)
-        ]
-    return pd.DataFrame(
-        rows, columns=["confound", "p_partial", "p_full", "r2", "n", "model", "leans"]
-    )
+        p_full = [np.nan] * len(results)
+        if target.varies(people.truth):
+            p_full = full_test(confound, scores, people, target.propensity, rng)
+        for index, result in enumerate(results):
+            rows.append(
+                {
+                    "confound": name,
+                    "p_partial": p_partial[index],
+                    # Choosing with the labels biases the full test, but not the partial one.
+                    "p_full": np.nan if result.chosen_with_labels else p_full[index],
+                    "r2": r2[index],
+                    "n": known.sum(),
+                    "model": result.name,
+                    "leans": p_partial[index] * len(confounds) <= ALPHA,
+                }
+            )
+    return pd.DataFrame(rows, columns=_CONFOUND_COLUMNS)

@@ -1,0 +1,107 @@
+"""What two EEG cohorts have in common: their recipe, their channels, and perhaps some people."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.cohorts.identity import same_person
+from neurotrait.cohorts.origins import sources_of
+from neurotrait.cohorts.overlap import SamePerson, Subset, member_codes, original_ids
+from neurotrait.eeg.preparing.recipe import Recipe
+from neurotrait.errors import InputError, listing
+from neurotrait.notes import Notes
+from neurotrait.storage.folders import Folder, Study
+from neurotrait.tables.ids import ID, bare_id
+
+_BINS_IN_SIGNATURE = slice(2, 90)
+_TEMPLE_GENERATIONS = {"Temple, numbered", "Temple, lettered"}
+
+
+def common_channels(first: Folder, others: Sequence[Folder], notes: Notes) -> list[str]:
+    """Return the first cohort's channels that all the others have too."""
+    channels = first.summary["channels"]
+    lacking = {
+        name for other in others for name in channels if name not in other.summary["channels"]
+    }
+    common = [name for name in channels if name not in lacking]
+    if lacking:
+        notes.add(
+            f"A cohort lacks {listing(sorted(lacking))}, so all use the {len(common)} common "
+            "channels, referenced to their own average."
+        )
+    return common
+
+
+def check_same_recipe(first: Folder, other: Folder, notes: Notes) -> None:
+    """Refuse a cohort whose signals were treated otherwise than a cohort's or a study's."""
+    recipe, other_recipe = Recipe.of(_preparation(first)), Recipe.of(other.summary)
+    clash = other_recipe.clash_with(recipe)
+    if clash:
+        raise InputError(
+            f"{other.name} was prepared with {clash[0]}, but the first cohort with {clash[1]}. "
+            "Prepare both alike: `eeg prepare --like FOLDER` follows a study's or cohort's recipe."
+        )
+    # The crop chooses which seconds are scored, and treats none of them differently.
+    if recipe.crop != other_recipe.crop:
+        notes.add(
+            f"{other.name} holds seconds {other_recipe.crop[0]:g} to {other_recipe.crop[1]:g} of "
+            f"its recordings, and the first cohort seconds {recipe.crop[0]:g} to "
+            f"{recipe.crop[1]:g}."
+        )
+
+
+def signatures(people: Subset) -> pd.DataFrame:
+    """Return each recording's id, fingerprint and log spectrum, by which a person can be known."""
+    folder, rows = people.folder, people.table.index
+    if isinstance(folder, Study):
+        return folder.table("models/recordings").loc[rows]
+    spectra = pd.DataFrame(folder.array("log_spectra")[rows, _BINS_IN_SIGNATURE], rows)
+    recordings = folder.table("recordings").loc[rows, [ID, "origin"]]
+    return recordings.join(spectra.add_prefix("bin_").round(3))
+
+
+def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
+    """Pair the ids whose recordings show them to be one person. Refuse unlike recipes."""
+    check_same_recipe(training.folder, test.folder, notes)
+    sources = {*sources_of(training.folder).values(), *sources_of(test.folder).values()}
+    if sources >= _TEMPLE_GENERATIONS:
+        raise InputError(
+            f"{test.name} and the training cohort are Temple releases that share patients under "
+            "different ids, so they cannot be kept apart. Use releases of the same generation."
+        )
+    trained, tested = signatures(training), signatures(test)
+    copies = trained.merge(tested, on="origin", suffixes=("_trained", "_tested"))
+    pairs = list(map(SamePerson, copies[f"{ID}_trained"], copies[f"{ID}_tested"]))
+    if len(sources) == 1:  # then equal ids are one person anyway
+        return pairs
+
+    # A spectrum cannot pick a person out of a crowd, but it can bear out equal ids.
+    trained_people, tested_people = _namesakes(training, test), _namesakes(test, training)
+    confirmed = same_person(
+        _first_spectra(trained, trained_people),
+        list(map(bare_id, original_ids(trained_people))),
+        _first_spectra(tested, tested_people),
+        list(map(bare_id, original_ids(tested_people))),
+        rich=False,
+        members=(member_codes(trained_people), member_codes(tested_people)),
+    )
+    for row, test_row in confirmed:
+        pairs.append(SamePerson(trained_people[ID].iloc[row], tested_people[ID].iloc[test_row]))
+    return pairs
+
+
+def _preparation(folder: Folder) -> dict[str, Any]:
+    return folder.summary["cohort_summary"] if isinstance(folder, Study) else folder.summary
+
+
+def _namesakes(people: Subset, others: Subset) -> pd.DataFrame:
+    """Return a row for each person whose id the `others` use too."""
+    table = people.table.drop_duplicates(ID)
+    return table[original_ids(table).map(bare_id).isin(original_ids(others.table).map(bare_id))]
+
+
+def _first_spectra(recordings: pd.DataFrame, people: pd.DataFrame) -> np.ndarray:
+    """Return the spectrum of each person's first recording: (people, frequencies)."""
+    return recordings.groupby(ID).first().filter(like="bin_").loc[people[ID]].to_numpy(float)

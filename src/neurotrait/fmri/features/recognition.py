@@ -1,0 +1,70 @@
+"""What two cohorts' connectomes show: whether their parcels agree, and who is in both."""
+
+import numpy as np
+
+from neurotrait.cohorts.identity import same_person
+from neurotrait.cohorts.overlap import SamePerson, Subset, member_codes, original_ids
+from neurotrait.errors import InputError
+from neurotrait.fmri.features.agreement import mean_agreement
+from neurotrait.fmri.features.connections import Connections
+from neurotrait.fmri.features.parcels import UsableParcels
+from neurotrait.fmri.preparing import sketches
+from neurotrait.notes import Notes
+from neurotrait.tables.ids import ID, bare_id
+
+_MOST_PEOPLE_TO_COMPARE = 300
+# With fewer connections than this, being closest to someone proves nothing.
+_FEWEST_TO_RECOGNISE = 50
+
+
+def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
+    """Pair the ids whose connectomes show them to be one person. Refuse misaligned parcels."""
+    parcels = UsableParcels.of(training)
+    # What the cohort lacks is noted once its people are settled.
+    test_connections = parcels.in_cohort(test, Notes())
+    check_alignment(parcels.connections, test_connections, test.name)
+
+    trained = parcels.connections.sketch(test_connections.present)
+    tested = test_connections.sketch(test_connections.present)
+    pairs = same_person(
+        trained,
+        list(map(bare_id, original_ids(training.table))),
+        tested,
+        list(map(bare_id, original_ids(test.table))),
+        rich=trained.shape[1] >= _FEWEST_TO_RECOGNISE,
+        members=(member_codes(training.table), member_codes(test.table)),
+    )
+    n_trained = len(trained)
+    for first, *others in sketches.copies(np.vstack([trained, tested])):
+        if first < n_trained:
+            pairs += [(first, row - n_trained) for row in others if row >= n_trained]
+    return [
+        SamePerson(training.table[ID].iloc[row], test.table[ID].iloc[test_row])
+        for row, test_row in pairs
+    ]
+
+
+def check_alignment(training: Connections, test: Connections, name: str) -> None:
+    """Refuse a cohort whose mean connectome is unlike the first one's.
+
+    Across sites and pipelines, aligned means correlate at 0.6 or more. In a wrong order they
+    do not correlate at all. Data with no common pattern, or few parcels, cannot be judged.
+    """
+    if len(training.people) < 2:
+        return
+    trained = _some_people(training).sketch(test.present)
+    tested = _some_people(test).sketch(test.present)
+    r, expected = mean_agreement(trained, tested)
+    by_chance = 4 / np.sqrt(trained.shape[1])  # four standard errors of a correlation
+    share = 0.5 - 0.3 / len(tested)  # single people differ widely in how typical they are
+    if expected >= 0.5 and r < min(share * expected, expected - by_chance):
+        raise InputError(
+            f"The mean connectome of {name} does not agree with the first cohort's (r = {r:.2f}), "
+            "so their parcels are not the same, or not in the same order. Prepare both with the "
+            "same --atlas, and check the labels in --atlas-names."
+        )
+
+
+def _some_people(connections: Connections) -> Connections:
+    rows = np.linspace(0, len(connections.people) - 1, _MOST_PEOPLE_TO_COMPARE)
+    return connections.subset(np.unique(rows.round().astype(int)))

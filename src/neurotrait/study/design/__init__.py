@@ -1,0 +1,1 @@
+"""A study's design: who trains, who is scored, and how labels are permuted."""

@@ -1,0 +1,60 @@
+"""Who may swap labels with whom when a sample's labels are permuted."""
+
+import numpy as np
+
+from neurotrait.errors import InputError, listing
+from neurotrait.notes import Notes
+from neurotrait.stats import streams
+from neurotrait.stats.permutations import can_move, permute_labels
+from neurotrait.stats.strata import crossed, refine_blocks
+from neurotrait.study.people.sample import Covariate, Sample
+from neurotrait.tables.numbers import numbers
+
+
+def block_columns(sample: Sample) -> list[str]:
+    """Name the columns within whose values labels are permuted."""
+    names = [sample.blocks, *sample.within.values(), *sample.adjusted(Covariate.CATEGORY)]
+    return [name for name in dict.fromkeys(names) if name]
+
+
+def column_blocks(sample: Sample) -> np.ndarray:
+    """Group people by the `block_columns`, such as site and cohort. The labels are not used."""
+    return crossed([sample.codes(name) for name in block_columns(sample)], len(sample.table))
+
+
+def refined_blocks(sample: Sample, blocks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Cut blocks further, so that each holds people who are alike in the adjusted numbers."""
+    columns = [numbers(sample.table, name) for name in sample.adjusted(Covariate.NUMBER)]
+    if not columns:
+        return blocks
+    confounds = np.column_stack(columns)
+    propensity = sample.target.propensity
+    return refine_blocks(sample.labels, sample.units, blocks, confounds, propensity, rng)
+
+
+def fixed_labellings(sample: Sample, n_permutations: int, seed: int, notes: Notes) -> np.ndarray:
+    """Permute the labels of people whose predictions stay as they are.
+
+    Returns (1 + permutations, people), with the observed labels first.
+    """
+    rng = streams.FIXED_PERMUTATIONS.generator(seed)
+    blocks = refined_blocks(sample, column_blocks(sample), rng)
+    if n_permutations and not can_move(sample.labels, sample.units, blocks):
+        notes.add(
+            f"In one cohort, {_inseparable(sample)}. No label can move, so its p-values are 1."
+        )
+    return permute_labels(sample.labels, sample.units, blocks, n_permutations, rng)
+
+
+def check_movable(sample: Sample, blocks: np.ndarray) -> None:
+    """Refuse a sample in which every permutation would give the observed labels again."""
+    if not can_move(sample.labels, sample.units, blocks):
+        raise InputError(
+            f"No label can move in a permutation: {_inseparable(sample)}. Choose people, or "
+            "columns, that mix the classes."
+        )
+
+
+def _inseparable(sample: Sample) -> str:
+    names = dict.fromkeys([sample.groups, *block_columns(sample), *sample.adjust])
+    return f"{sample.target.column} cannot be told from {listing(name for name in names if name)}"

@@ -1,0 +1,228 @@
+"""The arms of a study: its training cohort and its test cohorts, each with its sample."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import pandas as pd
+
+from neurotrait.cohorts.origins import coding_pairs, refuse_unexplained, refuse_unexplained_in_pool
+from neurotrait.cohorts.overlap import SameData, Subset, refuse_shared, shared_people
+from neurotrait.cohorts.selection import condition_column
+from neurotrait.errors import InputError, counted, listing
+from neurotrait.notes import Notes
+from neurotrait.storage.folders import Cohort
+from neurotrait.storage.kinds import Kind
+from neurotrait.study.options import SampleOptions
+from neurotrait.study.people.choosing import Choice, choose_sample, with_given_split
+from neurotrait.study.people.sample import Sample
+from neurotrait.tables.ids import ID
+from neurotrait.tables.numbers import is_amount
+from neurotrait.tables.participants import COHORT, find_column, has_column
+
+
+class Role(StrEnum):
+    """What a study does with a cohort."""
+
+    TRAINING = "training"
+    """Its people train the models, and are scored by those that they did not train."""
+    TEST = "test"
+    """Its people are only scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """A cohort, the people of it whom a study uses, and what it uses them for."""
+
+    role: Role
+    cohort: Cohort
+    sample: Sample
+
+    @property
+    def name(self) -> str:
+        """The name of the cohort's folder."""
+        return self.cohort.name
+
+    @property
+    def suffix(self) -> str:
+        """What the names of its columns end in, in tables that hold every arm."""
+        return f"_{self.name}" if self.role == Role.TEST else ""
+
+    @property
+    def subset(self) -> Subset:
+        """Its people, for code that has no need of their labels."""
+        return Subset(self.cohort, self.sample.table, self.sample.groups)
+
+
+@dataclass(frozen=True)
+class Arms:
+    """All the arms of a study. Iterating gives the training arm first."""
+
+    training: Arm
+    tests: tuple[Arm, ...] = ()
+
+    def __iter__(self) -> Iterator[Arm]:
+        return iter((self.training, *self.tests))
+
+
+def choose_arms(
+    kind: Kind, options: SampleOptions, checked: Sequence[str], same_data: SameData, notes: Notes
+) -> Arms:
+    """Open a study's cohorts and choose their people, so that nobody is in two roles.
+
+    `checked` are the columns of `--by` and `--confound`.
+    """
+    training = _training_arm(Cohort.open(options.cohort, kind), options, checked, notes)
+    tests = [
+        _test_arm(Cohort.open(path, kind), options.test_where, training, notes)
+        for path in options.test
+    ]
+    for condition in options.test_where:
+        if not any(has_column(test.sample.table, condition_column(condition)) for test in tests):
+            raise InputError(f"--test-where {condition}: no --test cohort has that column.")
+    names = [test.name for test in tests]
+    if len(set(names)) < len(names):
+        raise InputError(f"Test cohorts need folders of different names, but are {listing(names)}.")
+
+    separate_tests = []
+    for test in tests:
+        training, test = _separate(training, test, options.drop_shared, same_data, notes)
+        separate_tests.append(test)
+    if not training.sample.leave_out:
+        training = replace(training, sample=with_given_split(training.sample))
+    return Arms(training, tuple(separate_tests))
+
+
+def with_batch_column(table: pd.DataFrame, harmonise: str | None, cohort: Cohort) -> pd.DataFrame:
+    """Add the `--harmonise` column if the table lacks it, so that the cohort is one batch."""
+    if harmonise is None or has_column(table, harmonise):
+        return table
+    return table.assign(**{harmonise: cohort.name})
+
+
+def _training_arm(
+    cohort: Cohort, options: SampleOptions, checked: Sequence[str], notes: Notes
+) -> Arm:
+    table = cohort.people
+    if options.harmonise and options.harmonise.casefold() == COHORT:
+        table = with_batch_column(table, COHORT, cohort)
+    choice = Choice(
+        target=options.target,
+        positive=options.positive,
+        where=options.where,
+        participants=options.participants,
+        adjust=options.adjust,
+        groups=options.groups,
+        blocks=options.blocks,
+        harmonise=options.harmonise,
+        leave_out=options.leave_out,
+        pool=COHORT if cohort.is_pool else None,
+        checked=checked,
+    )
+    codes = None if cohort.is_pool else cohort.manifest["options"]["codes"]
+    sample = choose_sample(table, choice, notes, codes=codes)
+    _check_codes_within_pool(cohort, sample, options.where)
+    return Arm(Role.TRAINING, cohort, sample)
+
+
+def _test_arm(cohort: Cohort, where: Sequence[str], training: Arm, notes: Notes) -> Arm:
+    """Choose a test cohort's people. Conditions and roles apply only if it has their columns."""
+    # A copy of the training cohort has the same data, but may have another table.
+    is_training_cohort = cohort.path.samefile(training.cohort.path)
+    table = training.sample.everyone if is_training_cohort else cohort.people
+    table = with_batch_column(table, training.sample.harmonise, cohort)
+
+    def if_present(column: str | None) -> str | None:
+        return column if column and has_column(table, column) else None
+
+    conditions = [condition for condition in where if if_present(condition_column(condition))]
+    choice = Choice(
+        target=training.sample.target.column,
+        where=conditions,
+        adjust=training.sample.adjust_as_typed,
+        groups=if_present(training.sample.groups),
+        blocks=if_present(training.sample.blocks),
+        harmonise=training.sample.harmonise,
+        leave_out=if_present(training.sample.leave_out),
+        pool=COHORT if cohort.is_pool else if_present(training.sample.pool),
+    )
+    try:
+        sample = choose_sample(table, choice, notes, like=training.sample)
+        _check_codes_within_pool(cohort, sample, conditions)
+        _check_codes_as_in_training(cohort, sample, training)
+        sample = _given_test_set(sample)
+    except InputError as error:
+        raise InputError(f"Test cohort {cohort.name}: {error}") from None
+
+    absent = [condition_column(condition) for condition in where if condition not in conditions]
+    if absent:
+        notes.add(
+            f"{cohort.name} has no column {listing(absent)}, so --test-where does not choose "
+            "its people by that."
+        )
+    return Arm(Role.TEST, cohort, sample)
+
+
+def _given_test_set(sample: Sample) -> Sample:
+    """Narrow a test cohort to the test set that its own `split` column marks, if it has one."""
+    sample = with_given_split(sample)
+    if sample.split is None:
+        return sample
+    sample = sample.without(~sample.set_aside, "not in the cohort's own test set")
+    if not sample.target.varies(sample.labels):
+        raise InputError(
+            f"The test set in the column {sample.split} has one class of {sample.target.column}."
+        )
+    return replace(sample, split=None)
+
+
+def _separate(
+    training: Arm, test: Arm, drop_from: str | None, same_data: SameData, notes: Notes
+) -> tuple[Arm, Arm]:
+    """Refuse the people who are in both arms, or remove them from the one that the user chose."""
+    shared = shared_people(training.subset, test.subset, same_data, notes)
+    if not shared:
+        return training, test
+    if drop_from == Role.TRAINING:
+        ids = {pair.training_id for pair in shared}
+        return _without_shared(training, ids, test.name, notes), test
+    if drop_from == Role.TEST:
+        ids = {pair.test_id for pair in shared}
+        return training, _without_shared(test, ids, training.name, notes)
+    refuse_shared(
+        test.name,
+        shared,
+        "Keep them apart with --where and --test-where, or remove them with --drop-shared "
+        "training or --drop-shared test.",
+    )
+
+
+def _without_shared(arm: Arm, ids: set[str], other_name: str, notes: Notes) -> Arm:
+    sample = arm.sample.without(arm.sample.table[ID].isin(ids), f"also in {other_name}")
+    notes.add(f"Removed from {arm.name}, as also in {other_name}: {counted(len(ids), 'person')}.")
+    if not sample.target.varies(sample.labels):
+        raise InputError(f"--drop-shared {arm.role} leaves fewer than two classes in {arm.name}.")
+    return replace(arm, sample=sample)
+
+
+def _check_codes_as_in_training(cohort: Cohort, sample: Sample, training: Arm) -> None:
+    """Refuse columns whose bare codes may mean other things than in the training cohort."""
+    pairs = coding_pairs(training.cohort, cohort)
+    for name in [training.sample.target.column, *training.sample.coded_covariates]:
+        cells = sample.table[find_column(sample.table, name, "")]
+        refuse_unexplained(cells, pairs, [training.name, cohort.name], training.sample.table[name])
+
+
+def _check_codes_within_pool(cohort: Cohort, sample: Sample, where: Sequence[str]) -> None:
+    """Refuse columns whose bare codes may mean other things in a pool's other members."""
+    if not cohort.is_pool:
+        return
+    table = sample.everyone[sample.everyone[COHORT].isin(sample.table[COHORT])]
+    selecting = [find_column(table, condition_column(condition), "--where") for condition in where]
+    pooled_columns = cohort.people.columns
+    used = [sample.target.column, *sample.coded_covariates, *sample.within.values(), *selecting]
+    for name in used:
+        # A column of the --participants table has one author, and a condition may name amounts.
+        selects_amounts = name in selecting and is_amount(name)
+        if name in pooled_columns and not selects_amounts:
+            refuse_unexplained_in_pool(table[name], table[COHORT], cohort)

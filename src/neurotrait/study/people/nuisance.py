@@ -1,0 +1,138 @@
+"""Each arm's covariates and batches: what `--adjust` and `--harmonise` remove from features."""
+
+import numpy as np
+import pandas as pd
+
+from neurotrait.cohorts.origins import coding_pairs, sources_of, unexplained
+from neurotrait.errors import InputError, counted
+from neurotrait.notes import Notes
+from neurotrait.stats.nuisance import FEWEST_IN_BATCH, Nuisance
+from neurotrait.storage.folders import Study
+from neurotrait.study.people.arms import Arm
+from neurotrait.study.people.sample import Covariate, Sample
+from neurotrait.tables.codes import value_keys
+from neurotrait.tables.numbers import numbers
+from neurotrait.tables.participants import COHORT
+
+FEWEST_AT_NEW_SITE = 20
+
+
+def nuisance_in_training(sample: Sample) -> Nuisance:
+    """Return what to remove from the training people."""
+    covariates = _covariates(sample, sample, Notes())
+    if sample.harmonise is None:
+        return Nuisance(covariates)
+    return Nuisance(covariates, _batches(sample, sample.harmonise))
+
+
+def nuisance_in_test_cohort(sample: Sample, training: Sample, notes: Notes) -> Nuisance:
+    """Return what to remove from a test cohort, whose batches are standardised by themselves."""
+    if sample.harmonise is None:
+        return Nuisance(_covariates(sample, training, notes))
+    batches = -1 - _batches(sample, sample.harmonise)  # codes that no training batch has
+    notes.add(
+        f"With --harmonise {sample.harmonise}, test people were standardised among themselves. "
+        "Their score holds for groups with that mix of the classes, not for people who come singly."
+    )
+    return Nuisance(_covariates(sample, training, notes), batches)
+
+
+def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Notes) -> Nuisance:
+    """Return what to remove from the people who are given to `predict`.
+
+    People of a training site are standardised as its training people were. A site that the study
+    never saw can only be standardised by itself, which removes whatever its people have in common.
+    """
+    column, table = new.sample.harmonise, new.sample.table
+    if column is None or training.harmonise is None:
+        return Nuisance(_covariates(new.sample, training, notes))
+    training_sites = pd.factorize(value_keys(training.table[training.harmonise]))[1]
+    batches = training_sites.get_indexer(_sites_as_in_training(new, column, study))
+    new_sites = table[batches < 0].groupby(value_keys(table[column]))
+    for number, (_, people) in enumerate(new_sites):
+        _check_new_site(people, column, new.sample, training)
+        batches[table.index.isin(people.index)] = -1 - number
+        notes.add(
+            f"The study never saw {column} {people[column].iloc[0]}, so its people were "
+            "standardised among themselves. That needs a mix of the classes like that in training."
+        )
+    return Nuisance(_covariates(new.sample, training, notes), batches)
+
+
+def _covariates(sample: Sample, training: Sample, notes: Notes) -> np.ndarray:
+    """Return the adjusted columns as (people, numbers), with indicators of the categories."""
+    columns = [np.empty((len(sample.table), 0))]
+    # The two tables may spell a column's name differently.
+    for name, training_name in zip(sample.adjust, training.adjust, strict=True):
+        if training.adjust[training_name] == Covariate.NUMBER:
+            columns.append(numbers(sample.table, name).to_numpy()[:, None])
+        else:
+            columns.append(_indicators(sample.table[name], training.table[training_name], notes))
+    return np.hstack(columns)
+
+
+def _indicators(cells: pd.Series, training_cells: pd.Series, notes: Notes) -> np.ndarray:
+    """Return (people, training's categories). Someone in none of them gets the training mean."""
+    training_codes, categories = pd.factorize(value_keys(training_cells))
+    codes = categories.get_indexer(value_keys(cells))
+    indicators = (codes[:, None] == np.arange(len(categories))).astype(float)
+    is_unseen = codes < 0
+    if is_unseen.any():
+        indicators[is_unseen] = np.bincount(training_codes) / len(training_codes)
+        notes.add(
+            f"Some values of {cells.name} do not occur in training, so they are not adjusted for.",
+            about=cells[is_unseen].unique(),
+        )
+    return indicators
+
+
+def _batches(sample: Sample, column: str) -> np.ndarray:
+    """Return each person's batch, and refuse one that is too small to be standardised."""
+    batches = sample.codes(column)
+    sizes = np.bincount(batches)
+    if sizes.min() < FEWEST_IN_BATCH:
+        smallest = sample.table[column][batches == sizes.argmin()].iloc[0]
+        raise InputError(
+            f"--harmonise {column}: {smallest} has {counted(sizes.min(), 'person')}, but needs "
+            f"{FEWEST_IN_BATCH} to be standardised by itself. Leave it out."
+        )
+    return batches
+
+
+def _sites_as_in_training(new: Arm, column: str, study: Study) -> pd.Series:
+    """Name each new person's site as the training table would; missing where it cannot."""
+    cells = new.sample.table[column]
+    if column.casefold() == COHORT and (new.cohort.is_pool or column not in new.cohort.people):
+        # These are folders' names, which prove nothing. The same input is the same cohort.
+        training_name_of_source = {
+            source: member or study.summary["cohort"]
+            for member, source in sources_of(study).items()
+        }
+        training_names = {
+            member or new.name: training_name_of_source.get(source)
+            for member, source in sources_of(new.cohort).items()
+        }
+        return value_keys(cells.map(training_names).astype("str"))
+    if unexplained(cells, coding_pairs(study, new.cohort)):  # another cohort's site 1 is another
+        return pd.Series(None, cells.index, "str")
+    return value_keys(cells)
+
+
+def _check_new_site(people: pd.DataFrame, column: str, sample: Sample, training: Sample) -> None:
+    """Refuse a site that is too small, or too unlike training, to be standardised by itself."""
+    opening = f"The study harmonises by {column}, and never saw {people[column].iloc[0]}."
+    fix = "Use a study without --harmonise."
+    if len(people) < FEWEST_AT_NEW_SITE:
+        raise InputError(
+            f"{opening} It has {counted(len(people), 'person')}, but needs {FEWEST_AT_NEW_SITE} "
+            f"to be standardised by itself. {fix}"
+        )
+    target = sample.target
+    if target.column not in people:
+        return
+    reason = target.why_unlike(people[target.column], training.labels)
+    if reason:
+        raise InputError(
+            f"{opening} {reason}, so standardising them among themselves would remove the trait. "
+            f"{fix}"
+        )

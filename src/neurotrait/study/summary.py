@@ -1,0 +1,129 @@
+"""A study's `summary.json`, as typed records.
+
+The file is one flat object. It is written from several small records, and each kind of study
+reads it back as one class that inherits from them all.
+"""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
+
+import msgspec
+
+from neurotrait.cohorts.origins import Coding
+from neurotrait.errors import InputError
+from neurotrait.storage.folders import Study
+
+_Summary = TypeVar("_Summary")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleSummary:
+    """Who was analysed in one cohort, and which columns played a part."""
+
+    n_participants: int
+    classes: dict[str, int]
+    """The number of people in each class, the positive one first."""
+    target: str
+    positive: str
+    negative: str
+    adjust: dict[str, str]
+    """Each adjusted column, and whether it is a `number` or a `category`."""
+    groups: str | None
+    blocks: str | None
+    within: dict[str, str]
+    """Further columns within which labels were permuted, by role: harmonise, leave_out, pool."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgainstChance:
+    """One score with its 95% interval over people, tested without refitting."""
+
+    balanced_accuracy: float
+    ci_low: float
+    ci_high: float
+    p: float | None
+    permuted_mean: float | None
+    n_tested: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChecksSummary:
+    """What the checks for confounds and for gaps between subgroups looked at."""
+
+    main_model: str
+    controlled: list[str]
+    """The columns that were adjusted for, or permuted within."""
+    within: list[str]
+    """The columns that were permuted within."""
+    baseline_columns: list[str]
+    """The columns of the model that has confounds alone."""
+    margin: float
+    fairness: dict[str, str]
+    """The verdict for each `--by` column."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """How a study's or an audit's models were scored."""
+
+    cross_validated: bool
+    """False if the scored people trained no model, as with a `split` column."""
+    model_titles: dict[str, str]
+    """What a page calls each model in the tables."""
+    checks: ChecksSummary | None
+    """None if the checks were not run. The caveats then say why."""
+    caveats: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The cohort that a study was made from. No whole path is kept."""
+
+    cohort: str
+    sources: dict[str, str]
+    """Where its ids come from: see `cohorts.origins.sources_of`."""
+    codings: dict[str, Coding]
+    cohort_folder: str | None
+    """The way to it from the study's folder, if the two are near each other."""
+    cohort_fingerprint: str | None
+    cohort_summary: dict[str, Any]
+    """Its own summary, without ids, file names or paths."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestCohortSummary(SampleSummary):
+    """What is recorded of a test cohort beside its scores."""
+
+    __test__ = False  # pytest would take it for a class of tests
+
+    name: str
+    cohort_summary: dict[str, Any] | None
+    """None if it is the training cohort itself."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySummary(SampleSummary, Evaluation, Origin):
+    """What an fMRI study and an EEG study both record."""
+
+    balanced_accuracy: float
+    permuted_mean: float | None
+    n_folds: int
+    notes: list[str]
+
+
+def read_summary(study: Study, summary_type: type[_Summary]) -> _Summary:
+    """Return a study's summary as a typed record, which need not hold all of its fields."""
+    try:
+        return msgspec.convert(study.summary, summary_type)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"{study.path / 'summary.json'} is damaged ({error}). Write it again with --overwrite."
+        ) from None
+
+
+def merged(*records: Any) -> dict[str, Any]:
+    """Return the fields of several records as one object for JSON."""
+    fields: dict[str, Any] = {}
+    for record in records:
+        fields |= asdict(record)
+    return fields
