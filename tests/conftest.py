@@ -130,10 +130,11 @@ def simulate_series():
         table["family"] = [f"f{row // 2}" for row in range(count)]
         (folder / "raw").mkdir(parents=True)
         for id_, group in zip(table["participant_id"], table["group"], strict=True):
-            volumes, own = int(rng.integers(100, 140)), strength * (group == "planted")
+            volumes = int(rng.integers(100, 140))
+            coupling = strength if group == "planted" else 0.0
             np.save(
                 folder / "raw" / f"{id_}.npy",
-                signals.parcel_series(volumes, 12, [1, 5, 9], own, rng),
+                signals.parcel_series(volumes, 12, [1, 5, 9], coupling, rng),
             )
         table.to_csv(folder / "people.tsv", sep="\t", index=False)
         return folder / "raw", folder / "people.tsv"
@@ -158,8 +159,12 @@ def simulate_recordings():
         folder.mkdir(exist_ok=True)
         table.to_csv(folder / "participants.tsv", sep="\t", index=False)
         for id_, group in zip(table["participant_id"], table["group"], strict=True):
-            data = signals.eeg_signals(20, 100, ["O1", "O2"], 1.5 * (group == "planted"), rng)
-            rows = zip(SCALP + EARS * ears, [*data, *rng.normal(0, 15, (2, 2000))], strict=False)
+            rhythm = 1.5 if group == "planted" else 0.0
+            on_scalp = signals.eeg_signals(20, 100, ["O1", "O2"], rhythm, rng)
+            at_ears = rng.normal(0, 15, (2, 2000))
+            rows = list(zip(SCALP, on_scalp, strict=True))
+            if ears:
+                rows += zip(EARS, at_ears, strict=True)
             channels = [edfio.EdfSignal(row, 100, label=name) for name, row in rows]
             edfio.Edf(channels).write(folder / f"{id_}.edf")
         return folder

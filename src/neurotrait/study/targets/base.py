@@ -113,7 +113,7 @@ class Target(ABC):
 
     @abstractmethod
     def effect_weights(self, labellings: np.ndarray) -> np.ndarray:
-        """Return the weights, one for each label, whose sum over complete values is the `effect`."""
+        """Return a weight for each label, so that a weighted sum of values is their `effect`."""
 
     # Scoring
 
