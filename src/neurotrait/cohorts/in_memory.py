@@ -31,7 +31,7 @@ class InMemory:
 Source = Path | InMemory
 
 
-def hold(
+def name_each(
     people: Mapping[Any, Any],
     kinds: tuple[type, ...],
     what: str,

@@ -55,7 +55,7 @@ class Intake:
     """After `read`, the key under which each file's result is stored."""
     records: dict[str, dict[str, Any]] = field(default_factory=dict)
     """After `read`, the record of each file's result."""
-    held: Mapping[str, InMemory] = field(default_factory=dict)
+    in_memory: Mapping[str, InMemory] = field(default_factory=dict)
     """The data by name, if they were given in memory and not as files."""
     surveys: list[str] = field(default_factory=list)
     """The keys of what `survey` found, which a later command can use."""
@@ -76,14 +76,14 @@ class Intake:
         notes: Notes,
         *,
         owners: Sequence[str] = (),
-        held: Mapping[str, InMemory] | None = None,
+        in_memory: Mapping[str, InMemory] | None = None,
     ) -> Self:
         """Pair files with rows by the ids in their paths, unless their `owners` are known.
 
         `origin` is what messages call the table.
         """
-        if held:
-            owners = [held[name].owner for name in names]
+        if in_memory:
+            owners = [in_memory[name].owner for name in names]
         if owners:
             ids, id_notes = match_ids(owners, list(table[ID]))
             place = f"among those in {root} ({listing(dict.fromkeys(owners), 3)})"
@@ -106,11 +106,13 @@ class Intake:
                 excluded.append((owner, f"{name}: no row in the participants table"))
         ids_without_file = table[ID][~table[ID].isin(ids)]
         excluded += [(id_, "no file has this id") for id_ in ids_without_file]
-        return cls(root, table, files, Notes([*notes, *id_notes]), excluded, held=held or {})
+        return cls(
+            root, table, files, Notes([*notes, *id_notes]), excluded, in_memory=in_memory or {}
+        )
 
     def source(self, name: str) -> Source:
         """Return a file's absolute path, or the data in memory that have this name."""
-        return self.held.get(name) or self.root.absolute() / name
+        return self.in_memory.get(name) or self.root.absolute() / name
 
     def exclude(self, name: str, reason: str) -> None:
         """Leave a file out, and stop the command if it was the last."""
@@ -191,7 +193,7 @@ class Intake:
             except InputError as error:
                 self.exclude(name, _reason(error, reading))
             else:
-                if not self.held:
+                if not self.in_memory:
                     self.modified[name] = max(modified_ns for _, modified_ns, _ in states)
                 n_bytes = states[0][0]  # of the recording itself, without the files beside it
                 tasks[name] = Task(
@@ -247,8 +249,8 @@ class Intake:
 
     def _is_gone(self, draft: Draft, name: str) -> bool:
         """Whether a file that the cohort held was taken away, rather than changed or deselected."""
-        if self.held:
-            return name not in self.held
+        if self.in_memory:
+            return name not in self.in_memory
         path = self.root / name
         if name in self.unread or not path.is_file() or _is_placeholder(path):
             return True

@@ -57,6 +57,12 @@ class FmriAnalysis(Analysis[Connections, FmriSettings]):
             arm.name: self._usable.in_cohort(arm.subset, notes) for arm in arms.tests
         }
         self.settings = self._settings()
+        for name, connections in self._test_data.items():
+            if self.settings.parcels.keys().isdisjoint(connections.present):
+                raise InputError(
+                    f"{name} lacks every parcel of --parcels {options.parcels}, or they are dead "
+                    "in it. Choose others."
+                )
         self.other_models = load_models(MODELS, options.models)
         self.reference = _USUAL_REFERENCE if _USUAL_REFERENCE in options.models else PARCELS.name
         self.scheme = Scheme(
@@ -132,7 +138,9 @@ class FmriAnalysis(Analysis[Connections, FmriSettings]):
 def restore(study: Study, new: Arm, notes: Notes) -> SavedModels[Connections]:
     """Return a finished study's models, its connections, and those of the new people."""
     usable = UsableParcels.of(Subset(study, study.people))
-    others = load_models(MODELS, study.manifest["options"]["models"])
+    # Another installation may have had models that this one lacks.
+    names = [name for name in MODELS if name in study.manifest["options"]["models"]]
+    others = load_models(MODELS, names)
     return SavedModels(PARCELS, others, usable.connections, usable.in_cohort(new.subset, notes))
 
 

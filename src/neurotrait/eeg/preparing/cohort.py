@@ -70,7 +70,7 @@ def build_cohort(options: EegPrepareOptions, add_report: ReportWriter) -> Cohort
     intake = corpus.intake
     if options.cite:
         intake.credit = options.cite
-    elif not intake.held:
+    elif not intake.in_memory:
         intake.credit = bids.credit(intake.root)
 
     recorded = _recorded_options(options, recipe)

@@ -136,7 +136,7 @@ def _corpus_in_memory(
     names = list(bids.narrow({name: {} for name in recordings}, wanted, notes))
     chosen = {name: recordings[name] for name in names}
     table = user_tables.joined(notes)
-    intake = Intake.from_table(ROOT, names, table, user_tables.origin, notes, held=chosen)
+    intake = Intake.from_table(ROOT, names, table, user_tables.origin, notes, in_memory=chosen)
     return Corpus("folder", intake, pd.DataFrame(index=names))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurotrait.cohorts.in_memory import InMemory, Source, hold
+from neurotrait.cohorts.in_memory import InMemory, Source, name_each
 from neurotrait.eeg.reading.channels import electrode
 from neurotrait.eeg.reading.edf import open_edf
 from neurotrait.eeg.reading.recording import Annotation, Recording, Signal, between_breaks
@@ -54,7 +54,7 @@ def hold_recordings(people: Mapping[Any, Any]) -> dict[str, InMemory]:
     """Name each recording in a mapping from id to an MNE Raw, or to a list of them."""
     import mne
 
-    return hold(people, (mne.io.BaseRaw,), "an MNE Raw", _raw_state)
+    return name_each(people, (mne.io.BaseRaw,), "an MNE Raw", _raw_state)
 
 
 def files_of(source: Source) -> list[Source]:

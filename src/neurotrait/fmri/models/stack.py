@@ -52,7 +52,8 @@ class Stack(FmriModel):
         else:
             training = pd.DataFrame(np.array(study.array(_SAVED)), parcels.sort_index())
         new = application.scores_of(PARCELS)
-        assert new is not None
+        if new is None or not len(new.values):  # the new people lack every classified parcel
+            return None
         labels = training_set.labels[training_set.learners]
         return _of_other_cohort(application.target, training, labels, new)
 

@@ -127,7 +127,7 @@ def _pair_with_people(
     table = join_tables(options.participants, options.id_column, notes, options.code_meanings)
     origin = origin_of(options.participants[0])
     intake = Intake.from_table(
-        root, list(sources.files), table, origin, notes, held=sources.in_memory
+        root, list(sources.files), table, origin, notes, in_memory=sources.in_memory
     )
     if options.cite:
         intake.credit = options.cite

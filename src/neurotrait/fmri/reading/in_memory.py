@@ -9,7 +9,7 @@ import pandas as pd
 
 from neurotrait.cohorts import bids
 from neurotrait.cohorts.bids import Entities
-from neurotrait.cohorts.in_memory import ROOT, InMemory, hold
+from neurotrait.cohorts.in_memory import ROOT, InMemory, name_each
 from neurotrait.errors import InputError
 from neurotrait.fmri import images
 from neurotrait.fmri.reading.companions import Companions
@@ -23,7 +23,7 @@ _TYPES_IN_WORDS = "an array, a data frame, or a NIfTI or CIFTI image"
 
 def hold_scans(people: Mapping[Any, Any], wanted: Entities, notes: Notes) -> Sources:
     """Present a mapping from each person's id to their runs as if it were a folder of files."""
-    runs = hold(people, _TYPES, _TYPES_IN_WORDS, _size_and_digest)
+    runs = name_each(people, _TYPES, _TYPES_IN_WORDS, _size_and_digest)
     scans = [run for run in runs.values() if _is_dense(run.value)]
     tables = [run for run in runs.values() if not _is_dense(run.value)]
     if scans and tables:
