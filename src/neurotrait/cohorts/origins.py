@@ -67,7 +67,8 @@ def unexplained(
 
     0 and 1 mean no and yes, except in a column of sex, or beside other codes in `trained_on`.
     """
-    key, codes = column_key(cells.name), set(whole_numbers(cells))
+    key = column_key(cells.name)
+    codes = set(whole_numbers(cells))
     if codes and trained_on is not None:
         codes.update(whole_numbers(trained_on))
     if not codes or (key != "sex" and codes <= {0, 1}):
@@ -87,7 +88,8 @@ def refuse_unexplained(
 ) -> None:
     """Refuse to take one cohort's 1 and 2 for another's. `names` are the cohorts'."""
     if unexplained(cells, pairs, trained_on):
-        name, codes = cells.name, whole_numbers(cells)
+        name = cells.name
+        codes = whole_numbers(cells)
         raise InputError(
             f"{name} holds the codes {listing(codes)}, and nothing shows that "
             f"{' and '.join(names)} use them alike. Prepare each with what they stand for, as in "

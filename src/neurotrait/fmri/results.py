@@ -144,9 +144,9 @@ def write_parcel_results(
         rows = [_stability(job, arm.name, training_map, maps_by_arm[arm]) for arm in arms.tests]
         draft.table("stability", pd.DataFrame(rows))
     atlas = maps.read_atlas(draft.staging)
-    top, top_in_all = maps.top_parcels(parcels, TOP_PERCENT, atlas)
+    top, top_in_all = maps.top_parcels(parcels, target.measure, TOP_PERCENT, atlas)
     draft.table("top_parcels", top)
-    maps.write_maps(draft, parcels, atlas)
+    maps.write_maps(draft, parcels, target.measure, atlas)
 
     return Findings(
         study=FmriFacts(

@@ -30,3 +30,5 @@ LEARNING_CURVE = Stream((5,))
 # No command uses one of these beside the stream above that has the same number.
 SEARCH_TEST_SET = Stream((1,))
 AUDIT_FOLDS = Stream()
+# This one starts from a network's own seed, not the study's.
+EPOCHS = Stream()

@@ -37,6 +37,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_array(path: Path, array: np.ndarray) -> None:
+    """Write a .npy file."""
     with array_file(path, array.shape, array.dtype) as file:
         file.write(np.ascontiguousarray(array).data)
 
@@ -54,5 +55,6 @@ def array_file(path: Path, shape: tuple[int, ...], dtype: Any = np.float32) -> I
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:
+    """Write a JSON file, whole or not at all. NaN is refused, as JSON has none."""
     with atomic(path) as draft:
         draft.write_bytes(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")

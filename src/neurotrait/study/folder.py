@@ -9,7 +9,6 @@ import pandas as pd
 
 from neurotrait.cohorts.disclosure import excluded_to_pass_on, summary_to_pass_on
 from neurotrait.cohorts.origins import codings_of, sources_of
-from neurotrait.stats.comparisons import welch
 from neurotrait.storage import upgrade
 from neurotrait.storage.draft import Draft, ReportWriter, write_folder
 from neurotrait.storage.files import digest
@@ -106,7 +105,7 @@ def describe_strata(cohort: str, sample: Sample, role: Role) -> list[dict[str, A
     ]
     for name, read in (("age", age_of), ("mean_fd", motion_of)):
         values_by_stratum = [read(people[members]) for members in strata.values()]
-        t, _, p = welch(*(values.to_numpy() for values in values_by_stratum))
+        t, p = sample.target.compare_strata([values.to_numpy() for values in values_by_stratum])
         for row, values in zip(rows, values_by_stratum, strict=True):
             row[name] = values.mean()
             row[f"{name}_sd"] = values.std()

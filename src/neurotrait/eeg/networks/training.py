@@ -22,6 +22,7 @@ from neurotrait.eeg.options import Training
 from neurotrait.errors import InputError
 from neurotrait.execution.precision import true_float32
 from neurotrait.execution.tasks import stop_if_abandoned
+from neurotrait.stats import streams
 from neurotrait.storage.files import atomic
 from neurotrait.study.design.records import Split
 from neurotrait.study.targets import Target
@@ -170,7 +171,7 @@ class _Team:
         rate = settings.learning_rate * (1 + math.cos(math.pi * epoch / settings.epochs)) / 2
         self.optimiser.param_groups[0]["lr"] = rate
         # Seeding each epoch lets a resumed run draw what an unbroken one would have.
-        rngs = [np.random.default_rng([start.seed, epoch]) for start in self.starts]
+        rngs = [streams.EPOCHS.generator(start.seed, epoch) for start in self.starts]
         _seed_torch(sum(int(rng.integers(2**32)) for rng in rngs), feed.device)
         transforms, schedules = [], []
         for rng, windows in zip(rngs, self.training_windows, strict=True):

@@ -20,6 +20,8 @@ from neurotrait.storage.draft import Draft, ReportWriter, amend_folder
 from neurotrait.storage.files import write_json
 from neurotrait.storage.folders import Study
 from neurotrait.storage.kinds import Kind
+from neurotrait.study.summary import SampleSummary, read_summary
+from neurotrait.study.targets import stored_target
 
 _ADDED_TABLES = ("decoding.tsv", "volume_correlations.tsv", "volume_parcels.tsv", "subsamples.tsv")
 
@@ -33,10 +35,12 @@ def interpret_study(options: InterpretOptions, add_report: ReportWriter) -> Stud
     if options.decodes:
         _check_adult_template(study)
 
-    parcels = study.parcels.dropna(subset="balanced_accuracy")
+    measure = stored_target(read_summary(study, SampleSummary)).measure
+    parcels = study.parcels.dropna(subset=measure)
     notes = Notes()
     with amend_folder(study, [matched, pool] if matched else []) as draft:
-        top, top_in_all = maps.top_parcels(parcels, options.top, maps.read_atlas(study.path))
+        atlases = maps.read_atlas(study.path)
+        top, top_in_all = maps.top_parcels(parcels, measure, options.top, atlases)
         anatomy = literature = volumes = comparison = None
         if options.anatomy:
             anatomy, top["regions"] = _regions(study, top["parcel"], options, notes)

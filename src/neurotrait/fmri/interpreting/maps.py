@@ -31,9 +31,9 @@ def copy_atlas(cohort: Folder, draft: Draft) -> None:
             shutil.copyfile(cohort.path / name, draft.file(name))
 
 
-def write_maps(draft: Draft, parcels: pd.DataFrame, atlases: list[Layer]) -> None:
-    """Write an image of every balanced accuracy and corrected p, with NaN outside the parcels."""
-    results = parcels.set_index("parcel").filter(regex="^(balanced_accuracy|p_fwe)")
+def write_maps(draft: Draft, parcels: pd.DataFrame, measure: str, atlases: list[Layer]) -> None:
+    """Write an image of each arm's `measure` and corrected p, with NaN outside the parcels."""
+    results = parcels.set_index("parcel").filter(regex=f"^({measure}|p_fwe)")
     results = results.dropna(axis=1, how="all")
     for atlas in atlases:
         if atlas.surfaces:
@@ -66,13 +66,13 @@ def _paint(results: pd.DataFrame, labels: np.ndarray) -> Iterator[tuple[str, np.
 
 
 def top_parcels(
-    parcels: pd.DataFrame, percent: float, atlases: list[Layer]
+    parcels: pd.DataFrame, measure: str, percent: float, atlases: list[Layer]
 ) -> tuple[pd.DataFrame, bool]:
     """Return the parcels in the top `percent` of every analysis, and whether there are any.
 
     If there are none, return as many as one top holds, by their mean over the analyses.
     """
-    scores = parcels.filter(regex="^balanced_accuracy").dropna()
+    scores = parcels.filter(regex=f"^{measure}").dropna()
     n_top = math.ceil(len(scores) * percent / 100 - 1e-9)  # rounding must not add a parcel
     in_every_top = (scores.rank(ascending=False, method="min") <= n_top).all(axis=1)
     any_in_every_top = bool(in_every_top.any())

@@ -27,9 +27,10 @@ from neurotrait.study.design.permutations import fixed_labellings
 from neurotrait.study.design.records import Scheme
 from neurotrait.study.models import Store
 from neurotrait.study.people.sample import Sample
+from neurotrait.study.summary import SampleSummary, read_summary
+from neurotrait.study.targets import stored_target
 from neurotrait.tables.ids import ID
 
-_SHOWN_COLUMNS = ["parcel", "name", "balanced_accuracy", "p_fwe"]
 _OPTIONS_THAT_MUST_AGREE = (
     *("target", "positive", "adjust", "groups", "blocks", "within"),
     *("folds", "C", "gamma", "parcels"),
@@ -47,7 +48,7 @@ def relate_to_volumes(
         np.where(is_right == 1, volumes, np.nan), np.where(is_right == 0, volumes, np.nan)
     )
     difference = sample.target.effect(sample.labels, volumes)
-    table = parcels[_SHOWN_COLUMNS].assign(
+    table = _results_of(parcels, sample.target.measure).assign(
         difference=difference, t=t, p=p, p_fdr=false_discovery(p)
     )
     draft.table("volume_parcels", table)
@@ -63,6 +64,11 @@ def relate_to_volumes(
     )
 
 
+def _results_of(parcels: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """Return the columns of the study's own results that the added tables repeat."""
+    return parcels[["parcel", "name", measure, "p_fwe"]]
+
+
 def _rightly_classified(study: Study, sample: Sample, parcels: pd.DataFrame) -> np.ndarray:
     """Return (people, parcels): 1 or 0, or NaN for someone who only trained."""
     held_out = study.predictions.dropna(subset="fold")
@@ -75,6 +81,7 @@ def _correlations(
     study: Study, sample: Sample, parcels: pd.DataFrame, volumes: np.ndarray
 ) -> pd.DataFrame:
     """Correlate accuracy with the classes' difference in volume, in three sets of parcels."""
+    measure = sample.target.measure
     seed = study.manifest["options"]["seed"]
     labellings = fixed_labellings(sample, PERMUTATIONS, seed, Notes())
     usable = UsableParcels.of(Subset(study, sample.table))
@@ -82,12 +89,12 @@ def _correlations(
     subsets = {
         "all": parcels,
         "significant": parcels[parcels["p_fwe"] <= ALPHA],
-        "top 10%": parcels.nlargest(math.ceil(len(parcels) / 10), "balanced_accuracy", keep="all"),
+        "top 10%": parcels.nlargest(math.ceil(len(parcels) / 10), measure, keep="all"),
     }
     rows = []
     for name, subset in subsets.items():
         places = parcels.index.get_indexer(subset.index)
-        accuracies = subset["balanced_accuracy"].to_numpy()
+        accuracies = subset[measure].to_numpy()
         signed = np.nan_to_num(sample.target.effects(labellings, volumes[:, places])).T
         for kind, differences in (("signed", signed), ("absolute", np.abs(signed))):
             r, p = compare_with_differences(
@@ -110,13 +117,15 @@ def compare_with_subsamples(
     _check_comparable(study, matched, "--matched")
     _check_comparable(study, pool, "--pool")
     _check_drawn_from(matched, pool)
-    sizes = matched.summary["classes"]
+    matched_summary = read_summary(matched, SampleSummary)
+    measure = stored_target(matched_summary).measure
+    sizes = matched_summary.classes
     subsamples = _subsample_accuracies(draft, study, pool, parcels, sizes, n_subsamples, workers)
 
-    by_label = matched.parcels.set_index("parcel")["balanced_accuracy"]
+    by_label = matched.parcels.set_index("parcel")[measure]
     in_matched = by_label[parcels["parcel"]].to_numpy()
     p_lower = np.array(list(map(below_the_rest, in_matched, subsamples.T)))
-    table = parcels[_SHOWN_COLUMNS].assign(
+    table = _results_of(parcels, measure).assign(
         matched=in_matched,
         subsample_mean=subsamples.mean(0),
         subsample_sd=subsamples.std(0, ddof=1),
@@ -134,7 +143,7 @@ def compare_with_subsamples(
         pool=pool.name,
         n_participants=sum(sizes.values()),
         over="significant" if is_significant.any() else "all",
-        full=float(parcels["balanced_accuracy"][averaged].mean()),
+        full=float(parcels[measure][averaged].mean()),
         balanced_accuracy=float(in_matched[averaged].mean()),
         subsamples=subsample_means.tolist(),
         p=below_the_rest(in_matched[averaged].mean(), subsample_means),

@@ -8,6 +8,7 @@ balanced accuracy, says how good the predictions are.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -183,6 +184,10 @@ class Target(ABC):
         """Return the loss of people's scores, weighted as in training."""
 
     # Describing
+
+    @abstractmethod
+    def compare_strata(self, values: Sequence[np.ndarray]) -> tuple[float, float]:
+        """Test whether a column, such as age, differs among the `named_strata`: statistic and p."""
 
     @abstractmethod
     def describe(self, table: pd.DataFrame) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -206,6 +207,11 @@ class TwoClasses(Target):
         return (cross_entropy[labels].mean() + cross_entropy[~labels].mean()) / 2
 
     # Describing
+
+    def compare_strata(self, values: Sequence[np.ndarray]) -> tuple[float, float]:
+        """Return Welch's t, positive class minus negative, and its two-sided p."""
+        t, _, p = comparisons.welch(*values)
+        return float(t), float(p)
 
     def describe(self, table: pd.DataFrame) -> dict[str, Any]:
         sizes = table.groupby(self.column)[ID].nunique()
