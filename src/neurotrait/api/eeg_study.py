@@ -206,7 +206,7 @@ def search(
     arms = choose_arms(EEG.cohort_kind, options, [], EEG.same_data, notes)
 
     # Importing torch takes seconds, for which a mistyped column need not wait.
-    from neurotrait.eeg.search import run_search
+    from neurotrait.eeg.tuning import run_search
     from neurotrait.reporting import add_report
 
     return run_search(arms, options, notes, add_report)
