@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from neurotrait.cohorts.options import PrepareOptions
 from neurotrait.errors import InputError, check_range
-from neurotrait.options import Codes, Jobs, Options, Recordings, Table
+from neurotrait.options import Recordings
 
 DEFAULT_CROP = (60.0, 1200.0)
 DEFAULT_WINDOW = 60.0
@@ -18,7 +19,7 @@ _NARROWEST_BAND_HZ = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class EegPrepareOptions(Options):
+class EegPrepareOptions(PrepareOptions):
     """The arguments of `neurotrait.eeg.prepare`, which describes each of them.
 
     `crop`, `window`, `channels`, `band` and `asr_cutoff` are None where the user left them open.
@@ -26,13 +27,6 @@ class EegPrepareOptions(Options):
     """
 
     input: Recordings
-    out: Path
-    participants: tuple[Table, ...]
-    id_column: str | None
-    codes: Codes
-    task: str | None
-    session: str | None
-    select: tuple[str, ...]
     like: Path | None
     crop: tuple[float, float] | None
     window: float | None
@@ -40,10 +34,6 @@ class EegPrepareOptions(Options):
     band: tuple[float, float] | None
     asr_cutoff: float | None
     no_asr: bool
-    cite: str | None
-    jobs: Jobs
-    cluster: str | None
-    overwrite: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,26 +45,11 @@ class EegPrepareOptions(Options):
             check_crop(self.crop or DEFAULT_CROP, self.window or DEFAULT_WINDOW)
         if self.band is not None:
             check_band(self.band)
-        # Parsing these refuses any that is malformed.
-        self.code_meanings()
-        self.wanted_entities()
 
     @property
     def may_narrow_band(self) -> bool:
         """Whether the band may end lower, if no recording is sampled fast enough to fill it."""
         return self.band is None and self.like is None
-
-    def code_meanings(self) -> dict[str, dict[str, str]]:
-        """Return what `codes` says that each code stands for, by column."""
-        from neurotrait.tables.codes import parse_codes
-
-        return parse_codes(self.codes)
-
-    def wanted_entities(self) -> dict[str, str]:
-        """Return the BIDS entities that `task`, `session` and `select` ask for."""
-        from neurotrait.cohorts import bids
-
-        return bids.wanted_entities(self.select, task=self.task, ses=self.session)
 
 
 def check_asr_cutoff(cutoff: float) -> None:

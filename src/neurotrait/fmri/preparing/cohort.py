@@ -80,7 +80,7 @@ def build_cohort(options: FmriPrepareOptions, add_report: ReportWriter) -> Cohor
 def _choose_input(options: FmriPrepareOptions) -> _Input:
     """Choose the runs, pair them with people, and tell their pipeline and their space."""
     notes = Notes()
-    wanted = dict(options.wanted_entities)
+    wanted = dict(options.wanted_entities())
     atlases = options.atlas
     if isinstance(options.input, Mapping):
         sources = hold_scans(options.input, wanted, notes)
@@ -124,7 +124,7 @@ def _pair_with_people(
     options: FmriPrepareOptions, root: Path, sources: Sources, wanted: Entities, notes: Notes
 ) -> Intake:
     """Give each run its row of the participants table, and refuse runs that must not be mixed."""
-    table = join_tables(options.participants, options.id_column, notes, options.code_meanings)
+    table = join_tables(options.participants, options.id_column, notes, options.code_meanings())
     origin = origin_of(options.participants[0])
     intake = Intake.from_table(
         root, list(sources.files), table, origin, notes, in_memory=sources.in_memory

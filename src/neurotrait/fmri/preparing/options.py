@@ -1,12 +1,12 @@
 """The options of `fmri prepare`. `--help` imports this module, so it must stay quick to import."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from neurotrait.cohorts.options import PrepareOptions
 from neurotrait.errors import InputError
-from neurotrait.options import Between, Codes, Jobs, Options, Scans, Table
+from neurotrait.options import Between, Scans
 
 NAMES_NEED_ATLAS = "--atlas-names needs the --atlas whose labels it names."
 
@@ -16,20 +16,13 @@ _HIGHEST_HERTZ = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class FmriPrepareOptions(Options):
+class FmriPrepareOptions(PrepareOptions):
     """The checked arguments of `neurotrait.fmri.prepare`, which describes each of them."""
 
     input: Scans
-    participants: tuple[Table, ...]
-    out: Path
-    id_column: str | None
-    codes: Codes
 
-    task: str | None
-    session: str | None
     run: str | None
     space: str | None
-    select: tuple[str, ...]
 
     atlas: tuple[str, ...]
     atlas_names: tuple[str, ...]
@@ -54,10 +47,6 @@ class FmriPrepareOptions(Options):
     variable: str | None
 
     save_timeseries: bool
-    cite: str | None
-    jobs: Jobs
-    cluster: str | None
-    overwrite: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,25 +56,9 @@ class FmriPrepareOptions(Options):
                 raise InputError(f"--band {low} {high}: give the lower, then the higher, in Hz.")
         if self.atlas_names and not self.atlas:
             raise InputError(NAMES_NEED_ATLAS)
-        # Parsing these now refuses a badly written --codes or --select before any file is read.
-        _ = self.code_meanings
-        _ = self.wanted_entities
 
-    @cached_property
-    def code_meanings(self) -> dict[str, dict[str, str]]:
-        """For each column that `codes` names, what each of its codes stands for."""
-        from neurotrait.tables.codes import parse_codes
-
-        return parse_codes(self.codes)
-
-    @cached_property
-    def wanted_entities(self) -> dict[str, str]:
-        """The BIDS entities that choose the files, from `select`, `task` and their kin."""
-        from neurotrait.cohorts import bids
-
-        return bids.wanted_entities(
-            self.select, task=self.task, ses=self.session, run=self.run, space=self.space
-        )
+    def entity_options(self) -> dict[str, str | None]:
+        return super().entity_options() | {"run": self.run, "space": self.space}
 
     @property
     def confound_names(self) -> tuple[str, ...] | None:
@@ -115,8 +88,8 @@ class FmriPrepareOptions(Options):
             "input": recorded_input(self.input, self.out),
             "participants": recorded_tables(self.participants),
             "id_column": self.id_column,
-            "codes": self.code_meanings or None,  # as a manifest without this option reads
-            "select": self.wanted_entities,
+            "codes": self.code_meanings() or None,
+            "select": self.wanted_entities(),
             "atlas": self.atlas,
             "atlas_names": self.atlas_names,
             "overlap": self.overlap,

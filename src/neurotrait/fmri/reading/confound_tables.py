@@ -36,7 +36,13 @@ def parse_without_header(content: str, file_name: str) -> pd.DataFrame:
     """Return a table (volumes, parameters) as HCP and SPM write it, with blanks between numbers."""
     text = DelimitedText(content, separator=BLANKS)
     lines = _lines(text)
-    return _table(text, lines, range(len(text.cells(lines[0]))), file_name)
+    width = len(text.cells(lines[0]))
+    for number, line in enumerate(lines, start=1):
+        # Between blanks, an empty cell leaves no trace, and the later ones would change columns.
+        n_cells = len(line.split())
+        if n_cells < width:
+            raise MalformedTable(f"row {number} has {n_cells} cells, but should have {width}")
+    return _table(text, lines, range(width), file_name)
 
 
 def _lines(text: DelimitedText) -> list[str]:
