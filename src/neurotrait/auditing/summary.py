@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from neurotrait.study.summary import AgainstChance, Evaluation, SampleSummary
+from neurotrait.study.summary import AgainstChance, CheckedSummary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,5 +19,5 @@ class AuditFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditSummary(SampleSummary, AgainstChance, Evaluation, AuditFacts):
+class AuditSummary(CheckedSummary, AgainstChance, AuditFacts):
     """The whole summary of an audit."""

@@ -38,7 +38,8 @@ class FmriFacts:
 class VolumeTests:
     """How many parcels differ in volume between the people classified rightly and wrongly."""
 
-    n_permutations: int
+    n_permutations: int | None
+    """None if the correlations' p-values took the parcels to be independent."""
     n_tested: int
     n_uncorrected: int
     n_fdr: int
@@ -54,10 +55,12 @@ class MatchedComparison:
     over: str
     """The parcels that were averaged: `significant`, or `all` if none is."""
     full: float
+    """The full sample's balanced accuracy."""
     balanced_accuracy: float
     subsamples: list[float]
     p: float
     n_lower: int
+    """How many parcels score significantly lower in the matched sample."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVarTuple
 import numpy as np
 import pandas as pd
 
-from neurotrait.reporting.words import CHANCE
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
@@ -109,11 +107,12 @@ def draw_intervals(
     scores: pd.Series,
     lows: pd.Series,
     highs: pd.Series,
+    chance: float,
     colours: str | Sequence[str] = BLUE,
 ) -> None:
     """Draw each score as a dot with its interval, the first on top, and a line at chance."""
     rows = np.arange(len(scores))
     axes.hlines(rows, lows, highs, colors=colours, linewidth=1.6)
     axes.scatter(scores, rows, s=26, c=colours, zorder=3)
-    vertical_line(axes, CHANCE)
+    vertical_line(axes, chance)
     axes.set_ylim(len(scores) - 0.5, -0.5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from neurotrait.reporting import audit, pool
 from neurotrait.reporting.eeg import cohort as eeg_cohort
@@ -11,49 +11,48 @@ from neurotrait.reporting.eeg import study as eeg_study
 from neurotrait.reporting.fmri import cohort as fmri_cohort
 from neurotrait.reporting.fmri import study as fmri_study
 from neurotrait.reporting.words import Answer
-from neurotrait.storage.folders import Study
+from neurotrait.storage.folders import Folder
+from neurotrait.storage.kinds import Kind
+
+_Folder = TypeVar("_Folder", bound=Folder)
 
 
 @dataclass(frozen=True)
-class PageKind:
+class PageKind(Generic[_Folder]):
     """How one kind of folder becomes a page."""
 
     template: str
     """A path within the folder `templates`."""
-    answer: Callable[[Study], Answer]
+    answer: Callable[[_Folder], Answer]
     """Gives the page's heading and first paragraph."""
-    content: Callable[[Study], dict[str, Any]]
-    """Gives the template's variables. A picture named `x_figure` is also saved as figures/x.svg."""
-    is_study: bool = False
-    """A study's page describes its sample and names nobody. A cohort's page names people."""
+    content: Callable[[_Folder], dict[str, Any]]
+    """Gives the template's variables, among them a study's typed `summary`.
+
+    A picture named `x_figure` is also saved as figures/x.svg.
+    """
     has_checks: bool = False
     """Whether it has the verdicts and sections on confounds, subgroups, models and sample size."""
-    is_search: bool = False
-    """A search's scores are not held out, so a plan's overview shows them apart."""
 
 
-# By the `kind` in a folder's manifest.
-PAGE_KINDS = {
-    "fMRI cohort": PageKind("fmri/cohort.html", fmri_cohort.answer, fmri_cohort.content),
-    "EEG cohort": PageKind("eeg/cohort.html", eeg_cohort.answer, eeg_cohort.content),
-    "fMRI study": PageKind(
-        "fmri/study.html", fmri_study.answer, fmri_study.content, is_study=True, has_checks=True
+STUDY_PAGES = {
+    Kind.FMRI_STUDY: PageKind(
+        "fmri/study.html", fmri_study.answer, fmri_study.content, has_checks=True
     ),
-    "EEG study": PageKind(
-        "eeg/study.html", eeg_study.answer, eeg_study.content, is_study=True, has_checks=True
+    Kind.EEG_STUDY: PageKind(
+        "eeg/study.html", eeg_study.answer, eeg_study.content, has_checks=True
     ),
-    "EEG search study": PageKind(
-        "eeg/search.html", eeg_search.answer, eeg_search.content, is_study=True, is_search=True
-    ),
-    "audit study": PageKind(
-        "audit.html", audit.answer, audit.content, is_study=True, has_checks=True
-    ),
+    Kind.EEG_SEARCH: PageKind("eeg/search.html", eeg_search.answer, eeg_search.content),
+    Kind.AUDIT: PageKind("audit.html", audit.answer, audit.content, has_checks=True),
 }
-_POOL = PageKind("pool.html", pool.answer, pool.content)
+_COHORT_PAGES = {
+    Kind.FMRI_COHORT: PageKind("fmri/cohort.html", fmri_cohort.answer, fmri_cohort.content),
+    Kind.EEG_COHORT: PageKind("eeg/cohort.html", eeg_cohort.answer, eeg_cohort.content),
+}
+_POOL_PAGE = PageKind("pool.html", pool.answer, pool.content)
 
 
-def page_kind(folder: Study) -> PageKind:
-    """Look up a folder's kind of page."""
-    if "members" in folder.summary:  # a pool's manifest has the same kind as its members'
-        return _POOL
-    return PAGE_KINDS[folder.manifest["kind"]]
+def cohort_page(cohort: Folder) -> PageKind[Folder]:
+    """Look up a cohort's kind of page."""
+    if "members" in cohort.summary:  # a pool has the same `Kind` as its members
+        return _POOL_PAGE
+    return _COHORT_PAGES[cohort.kind]

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from neurotrait.auditing.summary import AuditSummary
+from neurotrait.eeg.summary import EegSummary, NetworkSummary
 from neurotrait.errors import shorten
+from neurotrait.fmri.summary import FmriSummary, MapSummary
 from neurotrait.reporting.drawing import (
     BLUE,
     ORANGE,
@@ -16,9 +19,13 @@ from neurotrait.reporting.drawing import (
     picture,
     vertical_line,
 )
-from neurotrait.reporting.kinds import page_kind
-from neurotrait.reporting.words import CHANCE, Answer
+from neurotrait.reporting.fmri.study import count_scored
+from neurotrait.reporting.kinds import STUDY_PAGES, cohort_page
+from neurotrait.reporting.words import Answer, measure_name, measure_title
 from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.kinds import Kind
+from neurotrait.study.summary import SampleSummary, read_summary
+from neurotrait.study.targets import Target, stored_target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,64 +39,128 @@ class _Score(NamedTuple):
     tested_on: str
     is_test_cohort: bool
     n: int
-    balanced_accuracy: float | None
-    standard_error: float | None
-    ci_low: float | None
-    ci_high: float | None
+    score: float
+    standard_error: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
 
 
 def content(plan: str, folders: Mapping[str, Cohort | Study]) -> dict[str, Any]:
     """Return the variables of plan.html, for folders by the names of their steps."""
-    answers: dict[str, Answer] = {}
-    scores: list[_Score] = []
-    searches: dict[str, dict[str, Any]] = {}
-    n_studies = 0
-    for name, opened in folders.items():
-        folder = Study(opened.path, opened.manifest)  # a cohort's page, too, reads it as a Study
-        kind = page_kind(folder)
-        answers[name] = kind.answer(folder)
-        if not kind.is_study:
-            continue
-        n_studies += 1
-        if kind.is_search:
-            searches[name] = folder.table("models").set_index("model").to_dict("index")
-        else:
-            scores += _scores_by_cohort(name, folder)
-
-    noun = "study" if n_studies == 1 else "studies"
+    studies = {name: folder for name, folder in folders.items() if isinstance(folder, Study)}
+    noun = "study" if len(studies) == 1 else "studies"
+    heading = f"{plan}: {len(studies)} {noun}"
     return {
-        "answer": Answer(f"{plan}: {n_studies} {noun}", "Each heading leads to its full report."),
+        "answer": Answer(heading, "Each heading leads to its full report."),
         "names_people": False,
-        "summary": {"plan": plan, "notes": []},
+        "plan": plan,
+        "notes": [],
         "manifest": {"kind": "plan", "versions": {}},
-        "answers": answers,
-        "searches": searches,
-        "searched_models": _searched_models(searches),
-        **_scores_section(scores),
+        "answers": {name: _answer(folder) for name, folder in folders.items()},
+        **_comparison(studies),
     }
 
 
-def _scores_by_cohort(name: str, study: Study) -> list[_Score]:
-    """List a study's score in the cohort that it trained on, then in each test cohort."""
-    trained_on = study.summary["cohort"]
+def _answer(folder: Cohort | Study) -> Answer:
+    if isinstance(folder, Cohort):
+        return cohort_page(folder).answer(folder)
+    return STUDY_PAGES[folder.kind].answer(folder)
 
-    def score(result: dict[str, Any], tested_on: str, is_test_cohort: bool) -> _Score:
+
+def _comparison(studies: Mapping[str, Study]) -> dict[str, Any]:
+    """Set the studies' scores side by side. A search's are not held out, so they stand apart."""
+    if not studies:
+        return {}
+    scores: list[_Score] = []
+    searches = {}
+    for name, study in studies.items():
+        if study.kind == Kind.EEG_SEARCH:
+            searches[name] = study.table("models").set_index("model").to_dict("index")
+        else:
+            scores += _SCORES_BY_COHORT[study.kind](name, study)
+
+    # All studies share one column and one axis, which the first study's measure names.
+    first_study = next(iter(studies.values()))
+    target = stored_target(read_summary(first_study, SampleSummary))
+    variables: dict[str, Any] = {
+        "target": target,
+        "measure": measure_name(target),
+        "measure_title": measure_title(target),
+    }
+    if searches:
+        variables["searches"] = searches
+        variables["searched_models"] = _searched_models(searches)
+    if scores:
+        table = pd.DataFrame(scores)
+        height = 1.1 + 0.27 * len(table)
+        variables["scores"] = table
+        variables["scores_figure"] = picture(_draw_scores, table, target, size=(9, height))
+    return variables
+
+
+def _fmri_scores(name: str, study: Study) -> list[_Score]:
+    """List the parcels' mean score in the training cohort, then in each test cohort."""
+    summary = read_summary(study, FmriSummary)
+
+    def score(result: MapSummary, tested_on: str, n_people: int, is_test_cohort: bool) -> _Score:
         return _Score(
             study=name,
-            trained_on=trained_on,
+            trained_on=summary.cohort,
             tested_on=tested_on,
             is_test_cohort=is_test_cohort,
-            n=result.get("n_tested", result["n_participants"]),
-            balanced_accuracy=result.get("balanced_accuracy"),
-            standard_error=result.get("standard_error"),
-            ci_low=result.get("ci_low"),
-            ci_high=result.get("ci_high"),
+            n=n_people,
+            score=result.balanced_accuracy,
         )
 
-    scores = [score(study.summary, trained_on, is_test_cohort=False)]
-    for test in study.summary["tests"]:
-        scores.append(score(test, test["name"], is_test_cohort=True))
+    scores = [score(summary, summary.cohort, count_scored(study, summary), is_test_cohort=False)]
+    for test in summary.tests:
+        scores.append(score(test, test.name, test.n_participants, is_test_cohort=True))
     return scores
+
+
+def _eeg_scores(name: str, study: Study) -> list[_Score]:
+    """List the seeds' mean score in the training cohort, then in each test cohort."""
+    summary = read_summary(study, EegSummary)
+
+    def score(result: NetworkSummary, tested_on: str, is_test_cohort: bool) -> _Score:
+        return _Score(
+            study=name,
+            trained_on=summary.cohort,
+            tested_on=tested_on,
+            is_test_cohort=is_test_cohort,
+            n=result.n_tested,
+            score=result.balanced_accuracy,
+            standard_error=result.standard_error,
+            ci_low=result.ci_low,
+            ci_high=result.ci_high,
+        )
+
+    scores = [score(summary, summary.cohort, is_test_cohort=False)]
+    for test in summary.tests:
+        scores.append(score(test, test.name, is_test_cohort=True))
+    return scores
+
+
+def _audit_scores(name: str, study: Study) -> list[_Score]:
+    summary = read_summary(study, AuditSummary)
+    score = _Score(
+        study=name,
+        trained_on=summary.cohort,
+        tested_on=summary.cohort,
+        is_test_cohort=False,
+        n=summary.n_tested,
+        score=summary.balanced_accuracy,
+        ci_low=summary.ci_low,
+        ci_high=summary.ci_high,
+    )
+    return [score]
+
+
+_SCORES_BY_COHORT = {
+    Kind.FMRI_STUDY: _fmri_scores,
+    Kind.EEG_STUDY: _eeg_scores,
+    Kind.AUDIT: _audit_scores,
+}
 
 
 def _searched_models(searches: dict[str, dict[str, Any]]) -> list[str]:
@@ -100,15 +171,7 @@ def _searched_models(searches: dict[str, dict[str, Any]]) -> list[str]:
     return names
 
 
-def _scores_section(scores: list[_Score]) -> dict[str, Any]:
-    if not scores:
-        return {}
-    table = pd.DataFrame(scores)
-    height = 1.1 + 0.27 * len(table)
-    return {"scores": table, "scores_figure": picture(_draw_scores, table, size=(9, height))}
-
-
-def _draw_scores(figure: Figure, scores: pd.DataFrame) -> None:
+def _draw_scores(figure: Figure, scores: pd.DataFrame, target: Target) -> None:
     """Draw a bar, with its standard error, for each study and cohort."""
     axes = figure.subplots()
 
@@ -117,7 +180,7 @@ def _draw_scores(figure: Figure, scores: pd.DataFrame) -> None:
             return
         axes.barh(
             rows.index,
-            rows["balanced_accuracy"],
+            rows["score"],
             xerr=rows["standard_error"].astype(float).fillna(0),
             color=colour,
             hatch=hatch,
@@ -128,9 +191,9 @@ def _draw_scores(figure: Figure, scores: pd.DataFrame) -> None:
     is_test_cohort = scores["is_test_cohort"]
     draw_bars(scores[~is_test_cohort], BLUE, "", "held-out people of the same cohort")
     draw_bars(scores[is_test_cohort], ORANGE, "//", "test cohort")
-    vertical_line(axes, CHANCE)
+    vertical_line(axes, target.chance)
     labels = scores["study"] + " → " + scores["tested_on"]
     axes.set_yticks(scores.index, [shorten(label, 50) for label in labels])
     axes.set(xlim=(0, 1.02), ylim=(len(scores) - 0.4, -0.6))
-    percent_axis(axes.xaxis, "Balanced accuracy")
+    percent_axis(axes.xaxis, measure_title(target))
     legend_above(figure, columns=2)

@@ -9,18 +9,22 @@ from neurotrait.reporting import overview
 from neurotrait.reporting.checks import sections
 from neurotrait.reporting.checks.verdicts import check_verdicts
 from neurotrait.reporting.drawing import Picture
-from neurotrait.reporting.kinds import page_kind
+from neurotrait.reporting.kinds import STUDY_PAGES, cohort_page
 from neurotrait.reporting.rendering import render
+from neurotrait.reporting.words import measure_name, measure_title
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import atomic
-from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.folders import Cohort, Folder, Study
+from neurotrait.storage.kinds import COHORTS
 from neurotrait.storage.manifest import inside
+from neurotrait.study.summary import Origin
+from neurotrait.study.targets import stored_target
 from neurotrait.tables.ids import file_stem
 
 
 def answer(study: Study) -> tuple[str, ...]:
     """Return the verdict in plain words, its evidence, then the verdicts of the checks."""
-    kind = page_kind(study)
+    kind = STUDY_PAGES[study.kind]
     sentences: list[str] = list(kind.answer(study))
     if kind.has_checks:
         sentences += check_verdicts(study)
@@ -29,31 +33,19 @@ def answer(study: Study) -> tuple[str, ...]:
 
 def add_report(draft: Draft) -> None:
     """Write the report of a folder that is about to be published."""
-    beside = draft.adds_to
-    write_report(Study(draft.staging, draft.manifest, beside.path if beside else None))
-
-
-def write_report(folder: Study) -> Path:
-    """Write report.html, and each of its figures as figures/<name>.svg. Return the page's path."""
-    kind = page_kind(folder)
-    content = {
-        "answer": kind.answer(folder),
-        "names_people": not kind.is_study,
-        "summary": folder.summary,
-        "manifest": folder.manifest,
-        "options": folder.manifest["options"],
-        "check_verdicts": [],
-    }
-    content |= kind.content(folder)
-    if kind.has_checks:
-        content |= sections.content(folder)
-        content["check_verdicts"] = check_verdicts(folder)
-    if kind.is_study:
-        content |= _people_without_names(folder)
+    if draft.manifest["kind"] in COHORTS:
+        write_report(Folder(draft.staging, draft.manifest))
     else:
-        content["excluded"] = folder.excluded
-    _save_figures(folder.path, content)
-    render(kind.template, folder.report, content)
+        beside = draft.adds_to.path if draft.adds_to else None
+        write_report(Study(draft.staging, draft.manifest, beside))
+
+
+def write_report(folder: Folder) -> Path:
+    """Write report.html, and each of its figures as figures/<name>.svg. Return the page's path."""
+    if isinstance(folder, Study):
+        _write_study_page(folder)
+    else:
+        _write_cohort_page(folder)
     return folder.report
 
 
@@ -62,16 +54,49 @@ def write_overview(path: Path, plan: str, folders: Mapping[str, Cohort | Study])
     render("plan.html", path, overview.content(plan, folders))
 
 
-def _people_without_names(study: Study) -> dict[str, Any]:
-    """Describe a study's sample, its losses and its notes in a way that identifies nobody."""
-    summary = study.summary
-    return {
+def _write_cohort_page(cohort: Folder) -> None:
+    """Write a page that shows each person's quality, and so names people."""
+    kind = cohort_page(cohort)
+    content = {
+        "answer": kind.answer(cohort),
+        "names_people": True,
+        "summary": cohort.summary,
+        "notes": cohort.summary["notes"],
+        "excluded": cohort.excluded,
+    }
+    _write_page(cohort, kind.template, content | kind.content(cohort))
+
+
+def _write_study_page(study: Study) -> None:
+    """Write a page that describes the sample, its losses and its notes, and names nobody."""
+    kind = STUDY_PAGES[study.kind]
+    content = kind.content(study)
+    summary = content["summary"]
+    target = stored_target(summary)
+    content |= {
+        "answer": kind.answer(study),
+        "names_people": False,
+        "options": study.manifest["options"],
+        "target": target,
+        "measure": measure_name(target),
+        "measure_title": measure_title(target),
+        "notes": notes_to_show(summary.notes),
+        "cohort_notes": [],
         "samples": study.table("samples"),
         "excluded": count_excluded(study),
-        "summary": summary | {"notes": notes_to_show(summary["notes"])},
-        "cohort_notes": notes_to_show(summary.get("cohort_summary", {}).get("notes", [])),
-        "interpretation_notes": notes_to_show(summary.get("interpretation", {}).get("notes", [])),
+        "check_verdicts": [],
     }
+    if isinstance(summary, Origin):  # an audit has no cohort
+        content["cohort_notes"] = notes_to_show(summary.cohort_summary["notes"])
+    if kind.has_checks:
+        content |= sections.content(study)
+        content["check_verdicts"] = check_verdicts(study)
+    _write_page(study, kind.template, content)
+
+
+def _write_page(folder: Folder, template: str, content: dict[str, Any]) -> None:
+    _save_figures(folder.path, content)
+    render(template, folder.report, content | {"manifest": folder.manifest})
 
 
 def _save_figures(folder: Path, content: dict[str, Any]) -> None:

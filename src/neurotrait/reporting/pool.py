@@ -4,10 +4,10 @@ from typing import Any
 
 from neurotrait.errors import counted, listing
 from neurotrait.reporting.words import Answer
-from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.folders import Folder
 
 
-def answer(cohort: Cohort | Study) -> Answer:
+def answer(cohort: Folder) -> Answer:
     """Say who was pooled, and how many parcels or channels they share."""
     summary = cohort.summary
     people = counted(summary["n_participants"], "person")
@@ -21,6 +21,6 @@ def answer(cohort: Cohort | Study) -> Answer:
     )
 
 
-def content(cohort: Cohort | Study) -> dict[str, Any]:
+def content(cohort: Folder) -> dict[str, Any]:
     """Add nothing: the page is made from the summary alone."""
     return {}

@@ -9,7 +9,6 @@ import pandas as pd
 from neurotrait.errors import counted
 from neurotrait.notes import FEWEST_SHOWN
 from neurotrait.reporting.citations import Citations
-from neurotrait.reporting.words import model_title
 from neurotrait.storage.files import atomic
 
 _MOST_ROWS = 2000
@@ -30,10 +29,10 @@ def render(template: str, path: Path, content: dict[str, Any]) -> None:
     environment.filters.update(
         counted=counted,
         percent=_percent,
+        whole_percent="{:.0%}".format,
         number=_number,
         fixed=_fixed,
         p=_p_value,
-        model=model_title,
     )
     environment.tests.update(missing=pd.isna)
     environment.globals.update(

@@ -1,30 +1,13 @@
 """Names and phrases that the pages share."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from neurotrait.errors import listing
-from neurotrait.stats.confounding import SIGNIFICANT
-from neurotrait.tables.codes import SEX_COLUMNS
+from neurotrait.study.summary import AgainstChance, CheckedSummary, SampleSummary
+from neurotrait.study.targets import Target, stored_target
 
-CHANCE = 0.5
-"""The balanced accuracy of guessing."""
 NOTICEABLE = 0.02
-"""Two balanced accuracies that differ by this much are worth stating separately."""
-
-MODEL_TITLES = {
-    "parcel_mean": "Parcels, on average",
-    SIGNIFICANT: "Significant parcels",
-    "whole_brain": "Whole brain",
-    "tangent": "Whole brain, tangent space",
-    "stack": "Stack of the parcels",
-    "network": "Network",
-    "ensemble": "Ensemble of the seeds",
-    "band_power": "Band power",
-    "covariance": "Covariance, tangent space",
-    "shuffled_time": "Network, time shuffled",
-    "confounds_only": "Confounds alone",
-    "audited": "These predictions",
-}
+"""Two scores that differ by this much are worth stating separately."""
 
 
 class Answer(NamedTuple):
@@ -36,48 +19,43 @@ class Answer(NamedTuple):
     """The numbers behind it."""
 
 
-def model_title(model: str) -> str:
-    """Name a model for readers. One without a title is an EEG control, such as `no_alpha`."""
-    if model in MODEL_TITLES:
-        return MODEL_TITLES[model]
-    return f"Network, {model.replace('_', ' ')} band"
-
-
 def capitalised(text: str) -> str:
     """Make the first letter a capital. Unlike `str.capitalize`, leave the others as they are."""
     return text[0].upper() + text[1:]
 
 
-def trait_phrase(summary: dict[str, Any]) -> str:
-    """Name the target and its classes, to open a sentence."""
-    name = summary["target"]
-    if name.casefold() in SEX_COLUMNS:
-        name += " as recorded"
-    return f"{capitalised(name)} ({summary['positive']} or {summary['negative']})"
+def measure_name(target: Target) -> str:
+    """Name the main measure within a sentence, as in 'balanced accuracy'."""
+    return target.measure.replace("_", " ")
 
 
-def target_phrase(summary: dict[str, Any]) -> str:
-    """Name the target within a sentence. An audited table may call it only `truth`."""
-    if summary["target"].casefold() == "truth":
+def measure_title(target: Target) -> str:
+    """Name the main measure on an axis or over a column."""
+    return capitalised(measure_name(target))
+
+
+def trait_name(summary: SampleSummary) -> str:
+    """Name the trait within a sentence. An audited table may call it only `truth`."""
+    if summary.target.casefold() == "truth":
         return "the true class"
-    return summary["target"]
+    return summary.target
 
 
-def score_phrase(result: dict[str, Any]) -> str:
-    """State a balanced accuracy with its interval, and its p if it has one."""
-    details = f"95% interval over people {result['ci_low']:.1%} to {result['ci_high']:.1%}"
-    if "p" in result:
-        details += f"; p = {result['p']:.3f}"
-    return f"{result['balanced_accuracy']:.1%} ({details})"
+def score_phrase(result: AgainstChance) -> str:
+    """State a score with its interval, and its p if it has one."""
+    details = f"95% interval over people {result.ci_low:.1%} to {result.ci_high:.1%}"
+    if result.p is not None:
+        details += f"; p = {result.p:.3f}"
+    return f"{result.balanced_accuracy:.1%} ({details})"
 
 
-def chance_phrase(summary: dict[str, Any]) -> str:
+def chance_phrase(summary: CheckedSummary, permuted_mean: float | None) -> str:
     """State the level of chance.
 
-    Permuted labels that keep their link to a site or a confound need not score 50%.
+    Permuted labels that keep their link to a site or a confound need not score as a guess does.
     """
-    level = summary.get("permuted_mean")
-    controlled = summary.get("checks", {}).get("controlled")
-    if controlled and level is not None and abs(level - CHANCE) >= NOTICEABLE:
-        return f"where chance, given {listing(controlled)}, is {level:.1%}"
-    return "where chance is 50%"
+    chance = stored_target(summary).chance
+    controlled = summary.checks.controlled if summary.checks else []
+    if controlled and permuted_mean is not None and abs(permuted_mean - chance) >= NOTICEABLE:
+        return f"where chance, given {listing(controlled)}, is {permuted_mean:.1%}"
+    return f"where chance is {chance:.0%}"

@@ -17,7 +17,16 @@ from neurotrait.errors import InputError, Occupied, listing
 from neurotrait.storage.files import UNFINISHED, atomic, digest, write_json
 from neurotrait.storage.folders import Folder, Study
 from neurotrait.storage.kinds import Kind
-from neurotrait.storage.manifest import MANIFEST, PARTS, SEALED, Stamp, inside, read_manifest, seal
+from neurotrait.storage.manifest import (
+    MANIFEST,
+    PARTS,
+    SEALED,
+    Stamp,
+    has_all_files,
+    inside,
+    read_manifest,
+    seal,
+)
 from neurotrait.storage.parts import SHARED, Parts
 from neurotrait.storage.upgrade import FORMAT_VERSION
 from neurotrait.tables.delimited import write_tsv
@@ -111,7 +120,7 @@ class Draft:
         return (
             before["complete"]
             and not _differences(before, self.manifest)
-            and all((self.path / name).exists() for name in before["files"])
+            and has_all_files(self.path, before)
         )
 
 

@@ -3,32 +3,51 @@
 import hashlib
 import json
 from pathlib import Path
+from types import UnionType
 from typing import Any, NamedTuple, Self
 
 from neurotrait.errors import InputError
-from neurotrait.storage.upgrade import FORMAT_VERSION, upgraded
+from neurotrait.storage.upgrade import FORMAT_VERSION, upgraded_manifest
 
 MANIFEST = "neurotrait.json"
 PARTS = "parts"
 """The folder of the tasks' results."""
 SEALED = ("participants.tsv", "recordings.tsv", "models/parcels.tsv", "parcels.tsv")
 """Tables whose rows follow those of arrays, so that an edit to one must not go unseen."""
+# What every manifest has. A command that was refused leaves no options, and a plan or an
+# unfinished cohort has no fingerprint.
+_FIELDS: dict[str, type | UnionType] = {
+    "kind": str,
+    "complete": bool,
+    "options": dict | None,
+    "fingerprint": str | None,
+    "versions": dict,
+    "files": list,
+}
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Read a manifest as today's format has it, and refuse a later format."""
+    damaged = InputError(f"{folder / MANIFEST} is damaged. Write to a new folder.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         is_newer = manifest["format_version"] > FORMAT_VERSION
-        manifest = upgraded(manifest, MANIFEST, manifest)
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / MANIFEST} is damaged. Write to a new folder.") from None
+        raise damaged from None
     if is_newer:
         raise InputError(
             f"{folder} has format version {manifest['format_version']}, but this neurotrait reads "
             f"up to {FORMAT_VERSION}. Upgrade neurotrait."
         )
-    return manifest
+    for name, types in _FIELDS.items():
+        if name not in manifest or not isinstance(manifest[name], types):
+            raise damaged
+    return upgraded_manifest(manifest)
+
+
+def has_all_files(folder: Path, manifest: dict[str, Any]) -> bool:
+    """Whether every file that a folder's manifest lists is still there."""
+    return all((folder / name).exists() for name in manifest["files"])
 
 
 def seal(path: Path) -> str:
@@ -52,6 +71,7 @@ class Stamp(NamedTuple):
 
     path: Path
     content: tuple[str | None, str | None]
+    """The folder's fingerprint, and the seal of its recordings.tsv if it has one."""
     modified: tuple[int, int]
     """The manifest's inode and time. While these stay, it need not be read again."""
 

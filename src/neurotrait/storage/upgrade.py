@@ -1,36 +1,108 @@
 """Bringing folders of earlier formats up to date as they are opened. No other code knows of them.
 
-Nothing on disk changes. Format 1 is that of version 0.1, and format 2 that of version 0.2.
+Nothing on disk changes. Format 1 is that of version 0.1, and format 2 that of version 0.2. A fact
+that a format never held becomes None in a summary, and an empty column in a table.
+
+`--help` imports this module, so it imports pandas and NumPy only when it needs them.
 """
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from neurotrait.notes import withheld
-from neurotrait.storage.kinds import COHORTS, Kind
+from neurotrait.storage.kinds import COHORTS, STUDIES, Kind
+from neurotrait.storage.summary_fields import check_summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# A reader of version 2 would ignore an EEG cohort's band, and mix it with unfiltered ones.
+# A reader of format 2 would ignore an EEG cohort's band, and mix it with unfiltered ones.
 FORMAT_VERSION = 3
 
-# A study's manifest left these options out if they had these values, or did not yet exist.
+
+def upgraded(manifest: dict[str, Any], name: str, content: Any) -> Any:
+    """Return the content of a folder's file, given by its `name`, as today's format has it.
+
+    Raise ValueError for a summary that no version would have written.
+    """
+    kind = manifest["kind"]
+    if name == "summary.json":
+        if _is_old(manifest):
+            content = _summary(content, manifest)
+        check_summary(content, kind)
+        return content
+    is_seal = isinstance(content, str)  # a table's file is also read for its fingerprint
+    if _is_old(manifest) and (kind, name) in _TABLE_UPGRADES and not is_seal:
+        return _TABLE_UPGRADES[kind, name](content)
+    return content
+
+
+def _is_old(manifest: dict[str, Any]) -> bool:
+    return manifest["format_version"] < FORMAT_VERSION
+
+
+# Manifests
+
+# A manifest left these options out if they had these values, or did not yet exist.
 _OF_EVERY_STUDY = {"within": {}, "confound": [], "margin": 0.1, "learning_curve": False}
 _OMITTED_OPTIONS: dict[str, dict[str, Any]] = {
-    Kind.FMRI_STUDY: _OF_EVERY_STUDY
-    | {"models": ["whole_brain", "tangent"], "reliability": 0, "networks": False, "by": []},
-    Kind.EEG_STUDY: _OF_EVERY_STUDY | {"precision": "float32", "control": []},
+    Kind.FMRI_STUDY: {
+        **_OF_EVERY_STUDY,
+        "models": ["whole_brain", "tangent"],
+        "reliability": 0,
+        "networks": False,
+        "by": [],
+    },
+    Kind.EEG_STUDY: {**_OF_EVERY_STUDY, "precision": "float32", "control": []},
     Kind.EEG_SEARCH: {"within": {}},
     Kind.AUDIT: {"score_for": None, "repeats": None},
 }
 # EEG had a 1 Hz high-pass alone, and no channel was interpolated.
 _EEG_RECIPE = {"band": None, "interpolate": False}
+
+
+def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Return a manifest with every option that its command records today."""
+    kind, options = manifest["kind"], manifest["options"]
+    if not _is_old(manifest) or options is None:  # a command that was refused left no options
+        return manifest
+    omitted = dict(_OMITTED_OPTIONS.get(kind, {}))
+    was_prepared = kind in COHORTS and "input" in options  # a pool has no input
+    if was_prepared:
+        omitted["codes"] = None
+    if was_prepared and kind == Kind.EEG_COHORT:
+        omitted |= _EEG_RECIPE
+    if kind == Kind.FMRI_STUDY and manifest["format_version"] == 1:
+        omitted["models"] = ["whole_brain"]  # the only one that there was
+    return manifest | {"options": omitted | options}
+
+
+def is_same_study(
+    manifest: dict[str, Any], inputs: Sequence[tuple[str, pd.DataFrame]], options: dict[str, Any]
+) -> bool:
+    """Whether a manifest is that of this very study, finished, in an earlier format.
+
+    Those formats' fingerprints were made otherwise, so today's would never match. `inputs` are
+    each arm's cohort fingerprint and table, of which every column then counted.
+    """
+    from neurotrait.storage.files import digest
+
+    if not (_is_old(manifest) and manifest["complete"]):
+        return False
+    omitted = _OMITTED_OPTIONS.get(manifest["kind"], {})
+    recorded = dict(options)
+    for name, value in omitted.items():
+        if name in recorded and recorded[name] == value:
+            del recorded[name]
+    tables = [(cohort_fingerprint, table.to_csv()) for cohort_fingerprint, table in inputs]
+    return manifest["fingerprint"] == digest(tables, recorded)
+
+
+# Summaries
+
 _MODEL_TITLES = {
     "parcel_mean": "Parcels, on average",
     "significant_parcels": "Significant parcels",
@@ -42,148 +114,178 @@ _MODEL_TITLES = {
     "band_power": "Band power",
     "covariance": "Covariance, tangent space",
     "shuffled_time": "Network, time shuffled",
+    "no_delta": "Network, no delta band",
+    "no_theta": "Network, no theta band",
+    "no_alpha": "Network, no alpha band",
+    "no_beta": "Network, no beta band",
+    "no_gamma": "Network, no gamma band",
     "confounds_only": "Confounds alone",
     "audited": "These predictions",
-    **{
-        f"no_{band}": f"Network, no {band} band"
-        for band in ("delta", "theta", "alpha", "beta", "gamma")
-    },
 }
 _NOT_A_PATH = re.compile(r"Temple, \w+|NMT|[0-9a-f]{24}")
-_CONDITION = re.compile(r"does not meet (?P<condition>(?P<column>[^!=]*)[!=].*)", re.DOTALL)
+"""A source of ids is a family of corpora, a digest, or else the path of a cohort's input."""
 
 
-def upgraded(manifest: dict[str, Any], name: str, content: Any) -> Any:
-    """Return the content of a folder's file as today's format has it.
-
-    `name` is the file's name. Upgrading twice gives the same as upgrading once.
-    """
-    if manifest["format_version"] >= FORMAT_VERSION:
-        return content
-    is_cohort = manifest["kind"] in COHORTS
-    if name == "neurotrait.json":
-        return _manifest(content)
-    if name == "summary.json":
-        return (
-            _cohort_summary(content, manifest["kind"]) if is_cohort else _summary(content, manifest)
-        )
-    if name == "excluded.tsv" and not is_cohort:
-        return content.assign(reason=content["reason"].map(_reason))
-    if name == "samples.tsv":
-        return content.assign(age_n=content["n"], mean_fd_n=content["n"])
-    return content
-
-
-def holds_study(
-    path: Path, kind: Kind, inputs: Sequence[tuple[str, pd.DataFrame]], options: dict[str, Any]
-) -> bool:
-    """Whether a folder holds this very study, finished, in a format with another fingerprint.
-
-    `inputs` are each arm's cohort fingerprint and table, of which every column then counted.
-    """
-    from neurotrait.storage.files import digest
-
+def _summary(summary: Any, manifest: dict[str, Any]) -> dict[str, Any]:
+    kind = manifest["kind"]
     try:
-        manifest = json.loads((path / "neurotrait.json").read_bytes())
-        if manifest["format_version"] >= FORMAT_VERSION or not manifest["complete"]:
-            return False
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return False  # writing the folder will say what is wrong with it
-    omitted = _OMITTED_OPTIONS[kind]
-    recorded = {
-        name: value
-        for name, value in options.items()
-        if name not in omitted or value != omitted[name]
-    }
-    fingerprint = digest([(cohort, table.to_csv()) for cohort, table in inputs], recorded)
-    is_whole = all((path / name).exists() for name in manifest["files"])
-    return is_whole and manifest["fingerprint"] == fingerprint
-
-
-def _manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    kind, options = manifest["kind"], manifest["options"]
-    if options is None:  # its command was refused
-        return manifest
-    omitted = _OMITTED_OPTIONS.get(kind, {})
-    if kind in COHORTS and "input" in options:  # and so not a pool
-        omitted = {"codes": None}
-        if kind == Kind.EEG_COHORT:
-            omitted |= _EEG_RECIPE
-    return manifest | {"options": omitted | options}
+        if kind in COHORTS:
+            return _cohort_summary(summary, kind)
+        if "model_titles" in summary:  # `fmri interpret` has saved it since, upgraded
+            return summary
+        return _study_summary(summary, manifest)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError("The summary lacks a field, or holds one of the wrong type.") from error
 
 
 def _cohort_summary(summary: dict[str, Any], holder: str) -> dict[str, Any]:
     """Upgrade a cohort's summary, or the copy of it in a folder of the kind `holder`."""
-    summary = summary | {"notes": _notes(summary["notes"], holder)}
+    summary = summary | {"notes": _withheld_notes(summary["notes"], holder)}
     if "channels" in summary:
         summary = _EEG_RECIPE | summary
     if "members" not in summary:
         return {"data_credit": None} | summary
     members = {name: _cohort_summary(member, holder) for name, member in summary["members"].items()}
-    return summary | {"members": members} | _origins(summary["sources"])
+    return summary | {"members": members} | _sources_and_codings(summary["sources"])
 
 
-def _summary(summary: dict[str, Any], manifest: dict[str, Any]) -> dict[str, Any]:
+def _study_summary(summary: dict[str, Any], manifest: dict[str, Any]) -> dict[str, Any]:
     """Upgrade the summary of a study, a search or an audit."""
     kind = manifest["kind"]
-    summary = _arm_summary(summary, kind) | {"notes": _notes(summary["notes"], kind)}
+    summary = _arm_summary(summary, kind)
     summary["tests"] = [_arm_summary(test, kind) for test in summary["tests"]]
+    summary["notes"] = _withheld_notes(summary["notes"], kind)
     if "interpretation" in summary:
-        added = summary["interpretation"]
-        summary["interpretation"] = added | {"notes": _notes(added["notes"], kind)}
-    if kind != Kind.AUDIT and "sources" not in summary:
-        sources = summary["cohort_summary"].get("sources") or {"": summary["source"]}
-        summary |= _origins(sources) | {"cohort_folder": None, "cohort_fingerprint": None}
+        summary["interpretation"] = _interpretation(summary["interpretation"])
+    if kind != Kind.AUDIT:
+        summary |= _origin(summary)
+        del summary["source"]  # it could be a whole path
     if kind == Kind.EEG_SEARCH:
         return summary
 
-    summary = {"cross_validated": True, "model_titles": _MODEL_TITLES} | summary
-    if "checks" not in summary:
-        risk = " and its p-values may be too small" if summary["adjust"] else ""
+    summary["model_titles"] = dict(_MODEL_TITLES)
+    summary.setdefault("cross_validated", True)  # fMRI studies knew no `split` column
+    if manifest["format_version"] == 1:
         summary["checks"] = None
-        summary["caveats"] = [
-            f"Version 0.1 wrote this study: it has no checks of confounds{risk}. Its command with "
-            "--overwrite mends that."
-        ]
+        summary["caveats"] = [_warning_of_no_checks(is_adjusted=bool(summary["adjust"]))]
         summary["n_folds"] = manifest["options"]["folds"] if summary["cross_validated"] else 1
     return summary
 
 
 def _arm_summary(summary: dict[str, Any], kind: str) -> dict[str, Any]:
     """Upgrade what is recorded of a training or a test cohort."""
-    defaults: dict[str, Any] = {"within": {}, "permuted_mean": None, "cohort_summary": None}
+    unrecorded: dict[str, Any] = {"within": {}, "permuted_mean": None, "cohort_summary": None}
     if kind == Kind.EEG_STUDY:
-        defaults["p"] = None
-    summary = defaults | summary
+        unrecorded["p"] = None
+    summary = unrecorded | summary
     if summary["cohort_summary"] is not None:
         summary["cohort_summary"] = _cohort_summary(summary["cohort_summary"], kind)
     return summary
 
 
-def _origins(sources: dict[str, str]) -> dict[str, Any]:
+def _interpretation(added: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade what `fmri interpret` added."""
+    added = added | {"notes": _withheld_notes(added["notes"], Kind.FMRI_STUDY)}
+    if "volumes" in added:
+        added["volumes"] = {"n_permutations": None} | added["volumes"]
+    return added
+
+
+def _origin(summary: dict[str, Any]) -> dict[str, Any]:
+    """Say where a study's ids come from. The way to its cohort was not recorded."""
+    cohort_summary = summary["cohort_summary"]
+    is_of_pool = "members" in cohort_summary
+    sources = cohort_summary["sources"] if is_of_pool else {"": summary["source"]}
+    return _sources_and_codings(sources) | {"cohort_folder": None, "cohort_fingerprint": None}
+
+
+def _sources_and_codings(sources: dict[str, str]) -> dict[str, Any]:
     """Hide the paths among the sources. Nothing was recorded of the codes but their source."""
     from neurotrait.storage.files import digest
 
-    sources = {
-        member: source if _NOT_A_PATH.fullmatch(source) else digest(source)
-        for member, source in sources.items()
-    }
-    codings = {member: {"origins": [source], "stated": []} for member, source in sources.items()}
-    return {"sources": sources, "codings": codings}
+    hidden, codings = {}, {}
+    for member, source in sources.items():
+        hidden[member] = source if _NOT_A_PATH.fullmatch(source) else digest(source)
+        codings[member] = {"origins": [hidden[member]], "stated": []}
+    return {"sources": hidden, "codings": codings}
 
 
-def _notes(notes: list[str], holder: str) -> list[str]:
+def _warning_of_no_checks(is_adjusted: bool) -> str:
+    """Version 0.1 also permuted labels without regard to the adjusted columns."""
+    risk = " and its p-values may be too small" if is_adjusted else ""
+    return (
+        f"Version 0.1 wrote this study: it has no checks of confounds{risk}. "
+        "Its command with --overwrite mends that."
+    )
+
+
+def _withheld_notes(notes: list[str], holder: str) -> list[str]:
     """Keep notes off the pages: they did not yet set the people whom they name apart."""
     instead = (
         "An earlier version wrote notes that may name people. They are in summary.json of the "
         f"{holder}."
     )
-    return [note if note.startswith(instead) else withheld(note, instead) for note in notes]
+    return [withheld(note, instead) for note in notes]
 
 
-def _reason(reason: str) -> str:
-    """Keep a `--where` condition off the pages, as it may list ids."""
-    unmet = _CONDITION.fullmatch(reason)
-    if not unmet:
-        return reason
-    return withheld(unmet["condition"], f"does not meet a condition on {unmet['column']}")
+# Tables
+
+_UNMET_CONDITION = re.compile(r"does not meet (?P<condition>(?P<column>[^!=]*)[!=].*)", re.DOTALL)
+
+
+def _excluded(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep each `--where` condition off the pages, as it may list ids."""
+
+    def without_condition(reason: str) -> str:
+        unmet = _UNMET_CONDITION.fullmatch(reason)
+        if not unmet:
+            return reason
+        return withheld(unmet["condition"], f"does not meet a condition on {unmet['column']}")
+
+    return table.assign(reason=table["reason"].map(without_condition).astype("str"))
+
+
+def _samples(table: pd.DataFrame) -> pd.DataFrame:
+    """Take a class's age and motion to be known for all of its people, who were not counted."""
+    return table.assign(age_n=table["n"], mean_fd_n=table["n"])
+
+
+def _parcels(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the interval of each arm's score, whose columns end with the test cohort's name."""
+    for column in table.filter(regex="^balanced_accuracy"):
+        suffix = column.removeprefix("balanced_accuracy")
+        table = _with_columns(table, [f"ci_low{suffix}", f"ci_high{suffix}"], "float")
+    return table
+
+
+def _subgroups(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the measures beside balanced accuracy."""
+    for name in ("sensitivity", "specificity", "auc"):
+        table = _with_columns(table, [name, f"{name}_ci_low", f"{name}_ci_high"], "float")
+    return table
+
+
+def _subgroup_gaps(table: pd.DataFrame) -> pd.DataFrame:
+    return _with_columns(table, ["verdict"], "str")
+
+
+def _recordings(table: pd.DataFrame) -> pd.DataFrame:
+    """Add what is found out about bad channels. Only flat ones were looked for."""
+    table = _with_columns(table, ["marked_channels", "noisy_channels", "stored_reference"], "str")
+    return _with_columns(table, ["source_rate"], "float").assign(n_interpolated=0)
+
+
+def _with_columns(table: pd.DataFrame, names: Sequence[str], dtype: str) -> pd.DataFrame:
+    """Add an empty column for each of these names that the table lacks."""
+    absent = [name for name in names if name not in table]
+    return table.reindex(columns=[*table, *absent]).astype(dict.fromkeys(absent, dtype))
+
+
+_TABLE_UPGRADES: dict[tuple[str, str], Callable[[pd.DataFrame], pd.DataFrame]] = {
+    **{(kind, "excluded.tsv"): _excluded for kind in STUDIES},
+    **{(kind, "samples.tsv"): _samples for kind in STUDIES},
+    (Kind.FMRI_STUDY, "parcels.tsv"): _parcels,
+    (Kind.EEG_STUDY, "subgroups.tsv"): _subgroups,
+    (Kind.EEG_STUDY, "subgroup_gaps.tsv"): _subgroup_gaps,
+    (Kind.EEG_COHORT, "recordings.tsv"): _recordings,
+}

@@ -14,6 +14,7 @@ from neurotrait.storage.draft import Draft, ReportWriter, write_folder
 from neurotrait.storage.files import digest
 from neurotrait.storage.folders import Cohort, Study
 from neurotrait.storage.kinds import Kind
+from neurotrait.storage.manifest import MANIFEST, has_all_files, read_manifest
 from neurotrait.study.checks.columns import usual_confounds
 from neurotrait.study.checks.suite import Checks
 from neurotrait.study.people.arms import Arms, Role
@@ -43,9 +44,13 @@ def write_study(
     The manifest records `options` beside those that chose the arms.
     """
     options = _sample_options(arms) | options
-    whole_tables = [(arm.cohort.manifest["fingerprint"], arm.sample.table) for arm in arms]
-    if not overwrite and upgrade.holds_study(out, kind, whole_tables, options):
-        return Study.open(out)
+    if not overwrite and (out / MANIFEST).is_file():
+        stored = read_manifest(out)
+        whole_tables = [(arm.cohort.manifest["fingerprint"], arm.sample.table) for arm in arms]
+        if upgrade.is_same_study(stored, whole_tables, options):
+            if has_all_files(out, stored):
+                return Study.open(out)
+            overwrite = True  # it has lost a file, and is made again as any other would be
 
     # Tasks are named by the fingerprint, so only what the models depend on may be in it.
     inputs, described = [], []

@@ -42,7 +42,9 @@ class AgainstChance:
     ci_low: float
     ci_high: float
     p: float | None
+    """None if the study made no such test."""
     permuted_mean: float | None
+    """The mean score under permuted labels, which is the level of chance in this sample."""
     n_tested: int
 
 
@@ -73,6 +75,12 @@ class Evaluation:
     checks: ChecksSummary | None
     """None if the checks were not run. The caveats then say why."""
     caveats: list[str] = field(default_factory=list)
+    """Warnings that stand under the answer, before the checks' verdicts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckedSummary(SampleSummary, Evaluation):
+    """What a study and an audit both record of their people and their checks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +94,7 @@ class Origin:
     cohort_folder: str | None
     """The way to it from the study's folder, if the two are near each other."""
     cohort_fingerprint: str | None
+    """None if the study did not record its cohort. It then kept every column itself."""
     cohort_summary: dict[str, Any]
     """Its own summary, without ids, file names or paths."""
 
@@ -98,15 +107,16 @@ class TestCohortSummary(SampleSummary):
 
     name: str
     cohort_summary: dict[str, Any] | None
-    """None if it is the training cohort itself."""
+    """None if it is the training cohort itself, or if the study kept no copy."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class StudySummary(SampleSummary, Evaluation, Origin):
+class StudySummary(CheckedSummary, Origin):
     """What an fMRI study and an EEG study both record."""
 
     balanced_accuracy: float
     permuted_mean: float | None
+    """None if the labels were not permuted."""
     n_folds: int
     notes: list[str]
 

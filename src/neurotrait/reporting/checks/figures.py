@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from neurotrait.errors import shorten
-from neurotrait.reporting.checks.subgroups import BALANCED_ACCURACY, MEASURES, Measure
+from neurotrait.reporting.checks.subgroups import Measure, measures_of
 from neurotrait.reporting.drawing import (
     BLUE,
     GREY,
@@ -18,7 +18,8 @@ from neurotrait.reporting.drawing import (
     legend_above,
     percent_axis,
 )
-from neurotrait.reporting.words import CHANCE, capitalised, model_title
+from neurotrait.reporting.words import capitalised, measure_name
+from neurotrait.study.targets import Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,20 +28,21 @@ if TYPE_CHECKING:
 _MODEL_COLOURS = {"parcel_mean": BLUE, "network": BLUE, "audited": BLUE, "confounds_only": ORANGE}
 
 
-def draw_models(figure: Figure, models: pd.DataFrame) -> None:
-    """Draw each model's balanced accuracy with its interval."""
+def draw_models(
+    figure: Figure, models: pd.DataFrame, titles: dict[str, str], target: Target
+) -> None:
+    """Draw each model's score with its interval."""
     axes = figure.subplots()
     colours = [_MODEL_COLOURS.get(model, GREY) for model in models["model"]]
-    draw_intervals(axes, models["balanced_accuracy"], models["ci_low"], models["ci_high"], colours)
-    axes.set_yticks(range(len(models)), [model_title(model) for model in models["model"]])
-    percent_axis(axes.xaxis, "Held-out balanced accuracy")
+    scores = models[target.measure]
+    draw_intervals(axes, scores, models["ci_low"], models["ci_high"], target.chance, colours)
+    axes.set_yticks(range(len(models)), [titles[model] for model in models["model"]])
+    percent_axis(axes.xaxis, f"Held-out {measure_name(target)}")
 
 
-def draw_subgroups(figure: Figure, subgroups: pd.DataFrame) -> None:
+def draw_subgroups(figure: Figure, subgroups: pd.DataFrame, target: Target) -> None:
     """Draw each subgroup's scores with their intervals, in a panel for each measure."""
-    measures = [measure for measure in MEASURES if _has_intervals(subgroups, measure)]
-    if not measures:
-        measures = [BALANCED_ACCURACY]
+    measures = _measures_to_draw(subgroups, target)
     panels = figure.subplots(1, len(measures), sharex=True, sharey=True, squeeze=False).ravel()
     for axes, measure in zip(panels, measures, strict=True):
         draw_intervals(
@@ -48,6 +50,7 @@ def draw_subgroups(figure: Figure, subgroups: pd.DataFrame) -> None:
             subgroups[measure.column],
             subgroups[f"{measure.prefix}ci_low"],
             subgroups[f"{measure.prefix}ci_high"],
+            target.chance,
         )
         percent_axis(axes.xaxis, capitalised(measure.title))
         axes.locator_params("x", nbins=4)
@@ -58,11 +61,13 @@ def draw_subgroups(figure: Figure, subgroups: pd.DataFrame) -> None:
     panels[0].set_yticks(range(len(subgroups)), labels)
 
 
-def draw_sample_sizes(figure: Figure, sample_sizes: pd.DataFrame) -> None:
-    """Draw each model's balanced accuracy against the number of people it was trained on."""
+def draw_sample_sizes(
+    figure: Figure, sample_sizes: pd.DataFrame, titles: dict[str, str], target: Target
+) -> None:
+    """Draw each model's score against the number of people it was trained on."""
     axes = figure.subplots()
     for index, (model, curve) in enumerate(sample_sizes.groupby("model", sort=False)):
-        scores = curve["balanced_accuracy"]
+        scores = curve[target.measure]
         axes.errorbar(
             curve["n_training"] * 1.03**index,  # so that the bars do not hide each other
             scores,
@@ -70,18 +75,20 @@ def draw_sample_sizes(figure: Figure, sample_sizes: pd.DataFrame) -> None:
             color=SERIES[index].colour,
             marker=SERIES[index].marker,
             capsize=2,
-            label=model_title(model),
+            label=titles[model],
         )
-    horizontal_line(axes, CHANCE)
+    horizontal_line(axes, target.chance)
     axes.set_xscale("log")
     axes.minorticks_off()
     sizes = sample_sizes["n_training"].unique()
     axes.set_xticks(sizes, [str(size) for size in sizes])
     axes.set_xlabel("People trained on")
-    percent_axis(axes.yaxis, "Held-out balanced accuracy")
+    percent_axis(axes.yaxis, f"Held-out {measure_name(target)}")
     legend_above(figure, columns=3)
 
 
-def _has_intervals(subgroups: pd.DataFrame, measure: Measure) -> bool:
-    column = f"{measure.prefix}ci_low"
-    return column in subgroups and subgroups[column].notna().any()
+def _measures_to_draw(subgroups: pd.DataFrame, target: Target) -> list[Measure]:
+    """Return the measures that any subgroup has an interval in, or else the main one alone."""
+    measures = measures_of(target)
+    known = [measure for measure in measures if subgroups[f"{measure.prefix}ci_low"].count()]
+    return known or measures[:1]

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from neurotrait.notes import FEWEST_SHOWN
+from neurotrait.reporting.words import measure_name
 from neurotrait.storage.folders import Study
+from neurotrait.study.targets import Target
 
 
 class Measure(NamedTuple):
@@ -18,15 +20,19 @@ class Measure(NamedTuple):
     """What the names of its other columns start with, as in `auc_ci_low` and `auc_gap`."""
 
 
-BALANCED_ACCURACY = Measure("balanced accuracy", column="balanced_accuracy", prefix="")
-MEASURES = [
-    BALANCED_ACCURACY,
-    Measure("sensitivity", column="sensitivity", prefix="sensitivity_"),
-    Measure("specificity", column="specificity", prefix="specificity_"),
-    Measure("AUC", column="auc", prefix="auc_"),
-]
+_ABBREVIATIONS = {"auc": "AUC"}
+_PAIR_COLUMNS = ["by", "level", "minus"]
 _GAP_COLUMNS = ["gap", "ci_low", "ci_high", "verdict"]
 _RANGE = re.compile(r"(?P<low>-?[\d.e+-]+) to (?P<high>-?[\d.e+-]+)")
+
+
+def measures_of(target: Target) -> list[Measure]:
+    """List the measures that subgroups are compared in, the main one first."""
+    measures = [Measure(measure_name(target), target.measure, prefix="")]
+    for name in target.all_measures:
+        if name != target.measure:
+            measures.append(Measure(_ABBREVIATIONS.get(name, name), name, prefix=f"{name}_"))
+    return measures
 
 
 def table_to_show(study: Study, name: str) -> pd.DataFrame:
@@ -43,20 +49,21 @@ def table_to_show(study: Study, name: str) -> pd.DataFrame:
     return table.dropna(subset=level_columns).reset_index(drop=True)
 
 
-def gaps_to_show(study: Study) -> pd.DataFrame:
+def gaps_to_show(study: Study, target: Target) -> pd.DataFrame:
     """Return a row for each pair of subgroups and measure.
 
     The columns are `by`, `level`, `minus`, `gap`, `ci_low`, `ci_high`, `verdict` and `measure`.
     """
     pairs = table_to_show(study, "subgroup_gaps")
+    if pairs.empty:
+        return pd.DataFrame(columns=[*_PAIR_COLUMNS, *_GAP_COLUMNS, "measure"])
     tables = []
-    for measure in MEASURES:
-        if f"{measure.prefix}gap" not in pairs:
+    for measure in measures_of(target):
+        if f"{measure.prefix}gap" not in pairs:  # as the AUC of predictions without scores
             continue
-        # A column that the study lacks is left empty.
-        gaps = pairs.reindex(columns=[measure.prefix + column for column in _GAP_COLUMNS])
+        gaps = pairs[[measure.prefix + column for column in _GAP_COLUMNS]]
         gaps.columns = _GAP_COLUMNS
-        tables.append(pairs[["by", "level", "minus"]].join(gaps).assign(measure=measure.title))
+        tables.append(pairs[_PAIR_COLUMNS].join(gaps).assign(measure=measure.title))
     by_pair = pd.concat(tables).sort_index(kind="stable")
     return by_pair.reset_index(drop=True)
 

@@ -5,58 +5,56 @@ import pandas as pd
 
 from neurotrait.errors import listing
 from neurotrait.reporting.checks.subgroups import gaps_to_show
-from neurotrait.reporting.words import CHANCE, NOTICEABLE, target_phrase
+from neurotrait.reporting.words import NOTICEABLE, trait_name
 from neurotrait.stats.confounding import GOES_WITH, SIGNIFICANT, UNEVEN
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.stats.subgroups import GAP, NO_GAP, SMALL_GAP, TOO_FEW
 from neurotrait.storage.folders import Study
+from neurotrait.study.summary import CheckedSummary, ChecksSummary, read_summary
+from neurotrait.study.targets import Target, stored_target
 
 
 def check_verdicts(study: Study) -> list[str]:
     """Return what a reader must know beside the score, the gravest first."""
-    if "checks" not in study.summary:
-        return [_written_without_checks(study)]
-    verdicts = _misleading_score(study) + _uncontrolled_columns(study) + _leaning(study)
-    for by in study.summary["checks"]["fairness"]:
-        verdicts.append(_fairness(study, by))
+    summary = read_summary(study, CheckedSummary)
+    verdicts = list(summary.caveats)
+    checks = summary.checks
+    if checks is None:
+        return verdicts
+    target = stored_target(summary)
+    verdicts += _misleading_score(study, checks, target)
+    verdicts += _uncontrolled_columns(study, trait_name(summary))
+    verdicts += _leaning(study, checks.main_model, summary.within.get("leave_out"), target)
+    for by in checks.fairness:
+        verdicts.append(_fairness(study, by, checks, target))
     return verdicts
 
 
-def _written_without_checks(study: Study) -> str:
-    risk = " and its p-values may be too small" if study.summary["adjust"] else ""
-    return (
-        f"Version 0.1 wrote this study: it has no checks of confounds{risk}. "
-        "Its command with --overwrite mends that."
-    )
-
-
-def _misleading_score(study: Study) -> list[str]:
+def _misleading_score(study: Study, checks: ChecksSummary, target: Target) -> list[str]:
     """Warn if the blocks' mix of classes moves the score, or the confounds alone reach it."""
-    checks = study.summary["checks"]
     models = study.table("models").set_index("model")
-    main_model = models.loc[checks["main_model"]]
-    score = main_model["balanced_accuracy"]
+    main_model = models.loc[checks.main_model]
+    score = main_model[target.measure]
 
     verdicts = []
     score_within_blocks = main_model.get("within_blocks", np.nan)
     if abs(score_within_blocks - score) >= NOTICEABLE:
-        blocks = " and ".join(checks["within"])
+        blocks = " and ".join(checks.within)
         verdicts.append(
             f"The mix of the classes differs by {blocks}, and that moves the score. Within each "
-            f"{blocks} it is {score_within_blocks:.1%}, where chance is 50%."
+            f"{blocks} it is {score_within_blocks:.1%}, where chance is {target.chance:.0%}."
         )
     if "confounds_only" in models.index:
         baseline = models.loc["confounds_only"]
-        if baseline["ci_low"] > CHANCE and baseline["balanced_accuracy"] >= score:
-            columns = listing(checks["baseline_columns"], most=8)
+        if baseline["ci_low"] > target.chance and baseline[target.measure] >= score:
+            columns = listing(checks.baseline_columns, most=8)
             verdicts.append(
-                f"A model of {columns} alone does at least as well: "
-                f"{baseline['balanced_accuracy']:.1%}."
+                f"A model of {columns} alone does at least as well: {baseline[target.measure]:.1%}."
             )
     return verdicts
 
 
-def _uncontrolled_columns(study: Study) -> list[str]:
+def _uncontrolled_columns(study: Study, trait: str) -> list[str]:
     """Name the columns that differ between the classes, and that the study does not control."""
     associations = study.table("associations")
     associated = associations["column"][associations["verdict"] == GOES_WITH]
@@ -65,7 +63,7 @@ def _uncontrolled_columns(study: Study) -> list[str]:
     verdicts = []
     if len(associated):
         verdicts.append(
-            f"Not controlled, and going with {target_phrase(study.summary)} in this sample: "
+            f"Not controlled, and going with {trait} in this sample: "
             f"{listing(associated, most=8)}. "
             "Unless that is part of the trait, it may be a confound."
         )
@@ -77,14 +75,15 @@ def _uncontrolled_columns(study: Study) -> list[str]:
     return verdicts
 
 
-def _leaning(study: Study) -> list[str]:
-    """Say which confounds the scores follow even within a class, if any were tested."""
-    main_model = study.summary["checks"]["main_model"]
+def _leaning(study: Study, main_model: str, left_out: str | None, target: Target) -> list[str]:
+    """Say which confounds the scores follow even within a class, if any were tested.
+
+    `left_out` is the column whose values were the folds, if there was one.
+    """
     tests = study.table("confounds")
     main_tests = tests[tests["model"] == main_model]
     if main_tests.empty:
         return []
-    left_out = study.summary["within"].get("leave_out")
     scope = f" within a {left_out} ({left_out} itself cannot be tested)" if left_out else ""
 
     main_leans = main_tests[main_tests["leans"]]
@@ -99,7 +98,7 @@ def _leaning(study: Study) -> list[str]:
     leaned_on = listing(main_leans["confound"], most=12)
     verdict = f"The predictions lean on {leaned_on}{scope}, even within a class."
     models = study.table("models").set_index("model")
-    if models.loc[main_model, "ci_low"] <= CHANCE:  # there is no accuracy to explain
+    if models.loc[main_model, "ci_low"] <= target.chance:  # there is no accuracy to explain
         return [verdict]
     return [f"{verdict} {_how_much_is_explained(main_leans)}"]
 
@@ -114,12 +113,11 @@ def _how_much_is_explained(leans: pd.DataFrame) -> str:
     return f"{subject} cannot explain all that the scores tell about the classes."
 
 
-def _fairness(study: Study, by: str) -> str:
+def _fairness(study: Study, by: str, checks: ChecksSummary, target: Target) -> str:
     """Say whether the subgroups of the column `by` are classified equally well."""
-    checks = study.summary["checks"]
-    verdict = checks["fairness"][by]
-    margin = f"{100 * checks['margin']:g} points"
-    gaps = gaps_to_show(study)
+    verdict = checks.fairness[by]
+    margin = f"{100 * checks.margin:g} points"
+    gaps = gaps_to_show(study, target)
     widest = _widest_gap(gaps[(gaps["by"] == by) & (gaps["verdict"] == verdict)])
     sentences = {
         GAP: f"gap found; {widest}.",

@@ -8,7 +8,7 @@ from neurotrait.errors import counted
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.eeg import cohort_figures as figures
 from neurotrait.reporting.words import Answer
-from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.folders import Folder
 
 # The columns of recordings.tsv that list channels, and what the page calls those channels.
 _FAULTS = {"marked_channels": "marked bad", "flat_channels": "flat", "noisy_channels": "noisy"}
@@ -16,7 +16,7 @@ _FINDINGS = _FAULTS | {"stored_reference": "the reference"}
 _COLUMNS_TO_COUNT_BY = ("split", "pathology", "sex", "gender")
 
 
-def answer(cohort: Cohort | Study) -> Answer:
+def answer(cohort: Folder) -> Answer:
     """Say how many people and recordings are ready, worth a look, and left out."""
     summary = cohort.summary
     n_outliers = int(cohort.table("recordings")["outlier"].count())
@@ -29,13 +29,13 @@ def answer(cohort: Cohort | Study) -> Answer:
     )
 
 
-def content(cohort: Cohort | Study) -> dict[str, Any]:
+def content(cohort: Folder) -> dict[str, Any]:
     """Return the variables of eeg/cohort.html."""
     recordings = cohort.table("recordings")
     outliers = recordings.dropna(subset="outlier")
     bad_channels = [_describe_bad_channels(recording) for _, recording in outliers.iterrows()]
     log_spectra = cohort.array("log_spectra")
-    band = cohort.summary.get("band")
+    band = cohort.summary["band"]
     return {
         "recordings": recordings,
         "outliers": outliers.assign(bad_channels=bad_channels),
@@ -53,7 +53,7 @@ def _describe_bad_channels(recording: pd.Series) -> str:
     """List a recording's bad channels by fault, as in 'flat: Cz; noisy: T7 T8'."""
     phrases = []
     for column, fault in _FAULTS.items():
-        channels = recording.get(column)
+        channels = recording[column]
         if pd.notna(channels):
             phrases.append(f"{fault}: {channels}")
     return "; ".join(phrases)
@@ -63,9 +63,8 @@ def _count_findings(recordings: pd.DataFrame, channels: list[str]) -> pd.DataFra
     """Count, for each electrode that has any, the recordings with each finding."""
     counts = pd.DataFrame(0, index=channels, columns=list(_FINDINGS.values()))
     for column, finding in _FINDINGS.items():
-        if column in recordings:  # older cohorts have only flat channels
-            for electrode in " ".join(recordings[column].dropna()).split():
-                counts.loc[electrode, finding] += 1
+        for electrode in " ".join(recordings[column].dropna()).split():
+            counts.loc[electrode, finding] += 1
     return counts[counts.any(axis=1)]
 
 

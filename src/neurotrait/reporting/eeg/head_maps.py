@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from neurotrait.eeg.summary import EegSummary
 from neurotrait.errors import shorten
 
 if TYPE_CHECKING:
@@ -50,9 +51,9 @@ _PLACES = {
 }
 
 
-def draw_head_maps(figure: Figure, gradients: pd.DataFrame, summary: dict[str, Any]) -> None:
+def draw_head_maps(figure: Figure, gradients: pd.DataFrame, summary: EegSummary) -> None:
     """Draw a row of heads for each subgroup, with a column for each band, on one colour scale."""
-    bands = summary["bands"]
+    bands = summary.bands
     subgroups = gradients.groupby(["by", "level"], sort=False)
     grid = figure.subplots(len(subgroups), len(bands), squeeze=False)
     limit = max(gradients["gradient"].abs().max(), 1e-12)
@@ -62,8 +63,8 @@ def draw_head_maps(figure: Figure, gradients: pd.DataFrame, summary: dict[str, A
             image = _draw_head(axes, rows[rows["band"] == band], limit)
     for axes, (band, (low, high)) in zip(grid[0], bands.items(), strict=True):
         axes.set_title(f"{band}, {low:g}-{high:g} Hz", fontsize=10)
-    negative = shorten(summary["negative"], 20)
-    positive = shorten(summary["positive"], 20)
+    negative = shorten(summary.negative, 20)
+    positive = shorten(summary.positive, 20)
     label = f"← {negative}      log-odds per unit of amplitude      {positive} →"
     figure.colorbar(image, ax=grid, location="bottom", shrink=0.6, aspect=40, label=label)
 

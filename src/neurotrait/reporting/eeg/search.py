@@ -2,53 +2,59 @@
 
 from typing import Any
 
+from neurotrait.eeg.summary import SearchSummary
 from neurotrait.errors import counted
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.eeg.search_figure import draw_trials
-from neurotrait.reporting.words import Answer
+from neurotrait.reporting.words import Answer, measure_name
 from neurotrait.storage.folders import Study
+from neurotrait.study.summary import read_summary
+from neurotrait.study.targets import stored_target
 
 
 def answer(study: Study) -> Answer:
     """Say which network did best, and how to score it on people whom the search never saw."""
-    summary = study.summary
-    trials = counted(study.manifest["options"]["trials"], "trial")
-    validation_people = counted(summary["n_validation"], "person")
-    untouched_people = counted(summary["n_untouched"], "person")
+    summary = read_summary(study, SearchSummary)
+    options = study.manifest["options"]
+    measure = measure_name(stored_target(summary))
+    trials = counted(options["trials"], "trial")
+    validation_people = counted(summary.n_validation, "person")
+    untouched_people = counted(summary.n_untouched, "person")
     return Answer(
-        f"Of {trials}, one with {summary['best']['model']} did best.",
-        f"Its balanced accuracy of {summary['balanced_accuracy']:.1%} on {validation_people} set "
+        f"Of {trials}, one with {summary.best.model} did best.",
+        f"Its {measure} of {summary.balanced_accuracy:.1%} on {validation_people} set "
         "aside for validation is optimistic, as it was chosen for it. To score it on the "
         f"{untouched_people} whom the search never saw, run eeg study on this sample with: "
-        f"{_flags_of_best_trial(study)}",
+        f"{_flags_of_best_trial(summary, options)}",
     )
 
 
 def content(study: Study) -> dict[str, Any]:
     """Return the variables of eeg/search.html."""
+    summary = read_summary(study, SearchSummary)
     trials = study.table("trials")
     return {
+        "summary": summary,
         "trials": trials,
         "models": study.table("models"),
-        "search_figure": picture(draw_trials, trials, size=(9, 3.4)),
+        "search_figure": picture(draw_trials, trials, stored_target(summary), size=(9, 3.4)),
     }
 
 
-def _flags_of_best_trial(study: Study) -> str:
+def _flags_of_best_trial(summary: SearchSummary, options: dict[str, Any]) -> str:
     """Write the options with which `eeg study` repeats the best trial."""
-    best = study.summary["best"]
-    options = study.manifest["options"]
+    best = summary.best
     flags = [
-        f"--model {best['model']}",
-        f"--learning-rate {best['learning_rate']:.3g}",
-        f"--weight-decay {best['weight_decay']:.3g}",
-        f"--dropout {best['dropout']:.3g}",
+        f"--model {best.model}",
+        f"--learning-rate {best.learning_rate:.3g}",
+        f"--weight-decay {best.weight_decay:.3g}",
+        f"--dropout {best.dropout:.3g}",
     ]
-    if best["augment"]:
+    if best.augment:
         flags.append("--augment")
     for name in ("epochs", "batch_size", "train_size", "groups"):
         if options[name]:
             flags.append(f"--{name.replace('_', '-')} {options[name]}")
-    if not study.summary["own_test_set"]:
+    if not summary.own_test_set:
         flags.append("--participants <this folder>/split.tsv")
     return " ".join(flags)

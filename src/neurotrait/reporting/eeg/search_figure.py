@@ -16,7 +16,8 @@ from neurotrait.reporting.drawing import (
     legend_above,
     percent_axis,
 )
-from neurotrait.reporting.words import CHANCE
+from neurotrait.reporting.words import measure_name
+from neurotrait.study.targets import Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,11 +26,11 @@ _JITTER_SEED = 0
 """Fixed, so that the same trials give the same figure."""
 
 
-def draw_trials(figure: Figure, trials: pd.DataFrame) -> None:
+def draw_trials(figure: Figure, trials: pd.DataFrame, target: Target) -> None:
     """Draw each trial's score by its model, and against its learning rate."""
     by_model, by_rate = figure.subplots(1, 2, sharey=True)
     places, models = pd.factorize(trials["model"])
-    scores = trials["balanced_accuracy"]
+    scores = trials[target.measure]
     by_model.boxplot(
         [scores[trials["model"] == model] for model in models],
         positions=range(len(models)),
@@ -56,6 +57,6 @@ def draw_trials(figure: Figure, trials: pd.DataFrame) -> None:
     by_rate.set(xscale="log", xlabel="Learning rate", xlim=(8e-5, 1.2e-2))
     by_rate.xaxis.set_major_formatter(lambda rate, _: f"{rate:g}")
     for axes in (by_model, by_rate):
-        horizontal_line(axes, CHANCE)
-    percent_axis(by_model.yaxis, "Validation balanced accuracy")
+        horizontal_line(axes, target.chance)
+    percent_axis(by_model.yaxis, f"Validation {measure_name(target)}")
     legend_above(figure, columns=2)

@@ -2,26 +2,35 @@
 
 from typing import Any
 
+from neurotrait.eeg.summary import EegSummary
 from neurotrait.errors import counted
 from neurotrait.reporting.checks.subgroups import table_to_show
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.eeg import study_figures as figures
 from neurotrait.reporting.eeg.head_maps import draw_head_maps
-from neurotrait.reporting.words import CHANCE, Answer, chance_phrase, score_phrase, trait_phrase
+from neurotrait.reporting.words import Answer, chance_phrase, measure_name, score_phrase
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.storage.folders import Study
+from neurotrait.study.summary import read_summary
+from neurotrait.study.targets import stored_target
 
 
 def answer(study: Study) -> Answer:
     """Say whether the trait is detectable, and how accurately."""
-    summary = study.summary
-    trait = trait_phrase(summary)
+    summary = read_summary(study, EegSummary)
+    target = stored_target(summary)
+    trait = target.in_words()
     evidence = _scores(summary)
-    interval_above_chance = summary["ci_low"] > CHANCE
-    if interval_above_chance and summary.get("p", 0) <= ALPHA:
+    signs = [summary.ci_low > target.chance]
+    if summary.p is not None:
+        signs.append(summary.p <= ALPHA)
+    if all(signs):
         return Answer(f"{trait} is detectable from the EEG.", evidence)
-    if interval_above_chance or summary.get("p", 1) <= ALPHA:
-        evidence += f" A detection needs both an interval above 50% and a p of {ALPHA} or less."
+    if any(signs):
+        evidence += (
+            f" A detection needs both an interval above {target.chance:.0%} and a p of {ALPHA} "
+            "or less."
+        )
     return Answer(
         f"{trait} was not detected from the EEG.",
         f"{evidence} A small effect can go undetected in a sample of this size.",
@@ -30,41 +39,43 @@ def answer(study: Study) -> Answer:
 
 def content(study: Study) -> dict[str, Any]:
     """Return the variables of eeg/study.html."""
-    summary = study.summary
+    summary = read_summary(study, EegSummary)
+    target = stored_target(summary)
     seeds = study.table("seeds").query("role == 'training'")
     curves = study.table("learning_curves")
     predictions = study.predictions.dropna(subset="fold")  # those for a test cohort have no fold
     variables = {
+        "summary": summary,
+        "tests": summary.tests,
         "seeds": seeds,
         "by_seed_figure": picture(figures.draw_seeds, seeds, summary, size=(9, 3.2)),
-        "curves_figure": picture(figures.draw_training, curves, size=(9, 3.2)),
+        "curves_figure": picture(figures.draw_training, curves, target, size=(9, 3.2)),
         "confusion_figure": picture(figures.draw_confusion, predictions, summary, size=(4.4, 3.2)),
     }
-    return variables | _subgroups_by_class(study) | _head_maps(study)
+    return variables | _subgroups_by_class(study, summary) | _head_maps(study, summary)
 
 
-def _scores(summary: dict[str, Any]) -> str:
+def _scores(summary: EegSummary) -> str:
     """State the held-out score, its spread over seeds, and the score in each test cohort."""
-    people = counted(summary["n_tested"], "person")
-    sentences = [
-        f"In {people}, held-out balanced accuracy is {score_phrase(summary)}, "
-        f"{chance_phrase(summary)}."
-    ]
-    if summary["standard_error"] is not None:
+    people = counted(summary.n_tested, "person")
+    measure = measure_name(stored_target(summary))
+    chance = chance_phrase(summary, summary.permuted_mean)
+    sentences = [f"In {people}, held-out {measure} is {score_phrase(summary)}, {chance}."]
+    if summary.standard_error is not None:
         sentences.append(
-            f"Its standard error over {summary['n_seeds']} seeds is "
-            f"{100 * summary['standard_error']:.1f} points, which reflects only the luck of "
+            f"Its standard error over {summary.n_seeds} seeds is "
+            f"{100 * summary.standard_error:.1f} points, which reflects only the luck of "
             "training and splitting."
         )
-    for test in summary["tests"]:
+    for test in summary.tests:
         sentences.append(
-            f"In the test cohort {test['name']} ({counted(test['n_tested'], 'person')}) it is "
+            f"In the test cohort {test.name} ({counted(test.n_tested, 'person')}) it is "
             f"{score_phrase(test)}."
         )
     return " ".join(sentences)
 
 
-def _subgroups_by_class(study: Study) -> dict[str, Any]:
+def _subgroups_by_class(study: Study, summary: EegSummary) -> dict[str, Any]:
     if not study.manifest["options"]["by"]:
         return {}
     cells = table_to_show(study, "subgroup_classes")
@@ -73,15 +84,15 @@ def _subgroups_by_class(study: Study) -> dict[str, Any]:
     return {
         "subgroup_classes": cells,
         "subgroup_gaps": table_to_show(study, "subgroup_gaps"),
-        "subgroups_figure": picture(figures.draw_subgroups, cells, study.summary, size=(9, 3.4)),
+        "subgroups_figure": picture(figures.draw_subgroups, cells, summary, size=(9, 3.4)),
     }
 
 
-def _head_maps(study: Study) -> dict[str, Any]:
+def _head_maps(study: Study, summary: EegSummary) -> dict[str, Any]:
     gradients = table_to_show(study, "gradients")
     of_everyone = gradients[gradients["by"] == "everyone"]
     height = 1 + 1.7 * len(gradients.groupby(["by", "level"]))
     return {
         "strongest_gradient": of_everyone.loc[of_everyone["gradient"].abs().idxmax()],
-        "head_maps_figure": picture(draw_head_maps, gradients, study.summary, size=(9, height)),
+        "head_maps_figure": picture(draw_head_maps, gradients, summary, size=(9, height)),
     }

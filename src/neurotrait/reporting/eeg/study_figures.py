@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from neurotrait.eeg.summary import EegSummary
 from neurotrait.errors import shorten
 from neurotrait.reporting.drawing import (
     BLUE,
@@ -17,30 +18,32 @@ from neurotrait.reporting.drawing import (
     percent_axis,
     whole_number_axis,
 )
-from neurotrait.reporting.words import CHANCE
+from neurotrait.reporting.words import measure_name, measure_title
+from neurotrait.study.targets import Target, stored_target
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-def draw_seeds(figure: Figure, seeds: pd.DataFrame, summary: dict[str, Any]) -> None:
+def draw_seeds(figure: Figure, seeds: pd.DataFrame, summary: EegSummary) -> None:
     """Draw each seed's score, over their mean and its interval."""
     axes = figure.subplots()
-    scores = seeds["balanced_accuracy"]
-    low, high = summary["ci_low"], summary["ci_high"]
+    target = stored_target(summary)
+    scores = seeds[target.measure]
+    low, high = summary.ci_low, summary.ci_high
     axes.axhspan(low, high, color=BLUE, alpha=0.12, linewidth=0, label="95% interval over people")
-    axes.axhline(summary["balanced_accuracy"], color=BLUE, linestyle="--", label="mean")
-    horizontal_line(axes, CHANCE, label="chance")
+    axes.axhline(summary.balanced_accuracy, color=BLUE, linestyle="--", label="mean")
+    horizontal_line(axes, target.chance, label="chance")
     axes.scatter(seeds["seed"], scores, color=BLUE, zorder=3, label="one seed")
     axes.set_xlim(seeds["seed"].min() - 0.5, seeds["seed"].max() + 0.5)
-    axes.set_ylim(min(0.45, low - 0.03, scores.min() - 0.03), 1.02)
+    axes.set_ylim(min(target.chance - 0.05, low - 0.03, scores.min() - 0.03), 1.02)
     whole_number_axis(axes.xaxis, "Seed")
-    percent_axis(axes.yaxis, "Balanced accuracy")
+    percent_axis(axes.yaxis, measure_title(target))
     legend_above(figure, columns=4)
 
 
-def draw_training(figure: Figure, curves: pd.DataFrame) -> None:
+def draw_training(figure: Figure, curves: pd.DataFrame, target: Target) -> None:
     """Draw loss and validation accuracy by epoch, and mark the epoch that each network kept."""
 
     def draw_curves(axes: Axes, column: str, colour: str, style: str, label: str | None) -> None:
@@ -50,32 +53,33 @@ def draw_training(figure: Figure, curves: pd.DataFrame) -> None:
         axes.plot(by_network.mean(axis=1), style, color=colour, linewidth=2.2, label=label)
         whole_number_axis(axes.xaxis, "Epoch")
 
+    validation_score = f"validation_{target.measure}"
     loss, accuracy = figure.subplots(1, 2)
     draw_curves(loss, "train_loss", GREY, "--", label="training")
     draw_curves(loss, "validation_loss", BLUE, "-", label="validation")
-    draw_curves(accuracy, "validation_balanced_accuracy", BLUE, "-", label=None)
+    draw_curves(accuracy, validation_score, BLUE, "-", label=None)
     kept = curves[curves["kept"]]
     accuracy.scatter(
         kept["epoch"],
-        kept["validation_balanced_accuracy"],
+        kept[validation_score],
         s=18,
         color=ORANGE,
         zorder=3,
         label="epoch kept",
     )
-    horizontal_line(accuracy, CHANCE)
+    horizontal_line(accuracy, target.chance)
     loss.set_ylabel("Class-weighted loss")
     loss.set_ylim(bottom=0)
-    percent_axis(accuracy.yaxis, "Validation balanced accuracy")
+    percent_axis(accuracy.yaxis, f"Validation {measure_name(target)}")
     legend_above(figure, columns=3)
 
 
-def draw_confusion(figure: Figure, predictions: pd.DataFrame, summary: dict[str, Any]) -> None:
+def draw_confusion(figure: Figure, predictions: pd.DataFrame, summary: EegSummary) -> None:
     """Draw the confusion matrix, averaged over seeds. Each row's shares sum to one."""
-    classes = [summary["positive"], summary["negative"]]
+    classes = [summary.positive, summary.negative]
     counts = pd.crosstab(predictions["truth"], predictions["predicted"])
     counts = counts.reindex(index=classes, columns=classes, fill_value=0)
-    people = counts.to_numpy() / summary["n_seeds"]
+    people = counts.to_numpy() / summary.n_seeds
     shares = people / people.sum(axis=1, keepdims=True)
 
     axes = figure.subplots()
@@ -92,7 +96,7 @@ def draw_confusion(figure: Figure, predictions: pd.DataFrame, summary: dict[str,
     axes.spines[:].set_visible(False)
 
 
-def draw_subgroups(figure: Figure, cells: pd.DataFrame, summary: dict[str, Any]) -> None:
+def draw_subgroups(figure: Figure, cells: pd.DataFrame, summary: EegSummary) -> None:
     """Draw the size and the accuracy of each class in each subgroup, which is a row of `cells`."""
     sizes, scores = figure.subplots(1, 2)
     subgroups = (cells["by"] + ":\n" + cells["level"]).map(lambda text: shorten(text, 24))
@@ -106,8 +110,8 @@ def draw_subgroups(figure: Figure, cells: pd.DataFrame, summary: dict[str, Any])
         sizes.bar(x, rows["n_in_sample"], label=shorten(name, 30), **style)
         scores.bar(x, rows["accuracy"], yerr=rows["standard_error"].fillna(0), capsize=3, **style)
 
-    draw_class(summary["positive"], shift=-0.2, colour=BLUE, hatch="")
-    draw_class(summary["negative"], shift=0.2, colour=ORANGE, hatch="//")
+    draw_class(summary.positive, shift=-0.2, colour=BLUE, hatch="")
+    draw_class(summary.negative, shift=0.2, colour=ORANGE, hatch="//")
     for axes in (sizes, scores):
         axes.set_xticks(range(len(labels)), labels)
     whole_number_axis(sizes.yaxis, "People in the sample")

@@ -10,10 +10,12 @@ from matplotlib.figure import Figure, SubFigure
 
 from neurotrait.reporting.drawing import percent_axis
 from neurotrait.reporting.fmri.brain import NO_PARCEL, Brain, Panel
-from neurotrait.reporting.words import CHANCE
+from neurotrait.reporting.words import measure_title
+from neurotrait.study.targets import Target
 
 COLOURS = "viridis"
 _UNSCORED_GREY = (0.82, 0.82, 0.82)
+_NARROWEST_SCALE = 0.05
 _BLACK = 0
 _WHITE = 1
 _DARK = 0.4
@@ -35,13 +37,17 @@ class Limits(NamedTuple):
     highest: float
 
 
-def shared_limits(maps: list[ScoreMap]) -> Limits:
-    """Choose one scale for all maps. It spans at least 50% to 55%."""
+def shared_limits(maps: list[ScoreMap], chance: float) -> Limits:
+    """Choose one scale for all maps. It spans at least from chance to a little above it."""
     scores = pd.concat([score_map.scores for score_map in maps])
-    return Limits(min(CHANCE, float(scores.min())), max(0.55, float(scores.max())))
+    lowest = min(chance, float(scores.min()))
+    highest = max(chance + _NARROWEST_SCALE, float(scores.max()))
+    return Limits(lowest, highest)
 
 
-def draw_map(figure: Figure, brain: Brain, score_map: ScoreMap, limits: Limits) -> None:
+def draw_map(
+    figure: Figure, brain: Brain, score_map: ScoreMap, limits: Limits, target: Target
+) -> None:
     """Draw a row of views of the surface, a row of slices, and the colour scale."""
     scale = ScalarMappable(Normalize(limits.lowest, limits.highest), COLOURS)
     body, foot = figure.subfigures(2, height_ratios=[6, 1], squeeze=False).ravel()
@@ -49,7 +55,7 @@ def draw_map(figure: Figure, brain: Brain, score_map: ScoreMap, limits: Limits) 
     upper, lower = body.subfigures(2, height_ratios=[5, 6])
     _draw_panels(upper, brain.views, score_map, scale, is_surface=True)
     _draw_panels(lower, brain.slices, score_map, scale, is_surface=False)
-    _draw_scale(foot, scale)
+    _draw_scale(foot, scale, measure_title(target))
 
 
 def outline_parcels(pixels: np.ndarray, rows: np.ndarray) -> None:
@@ -107,9 +113,9 @@ def _coloured(
     return pixels
 
 
-def _draw_scale(foot: SubFigure, scale: ScalarMappable) -> None:
+def _draw_scale(foot: SubFigure, scale: ScalarMappable, label: str) -> None:
     left_margin, middle, right_margin = foot.subplots(1, 3, width_ratios=[1, 2, 1])
     foot.colorbar(scale, cax=middle, orientation="horizontal")
     left_margin.set_axis_off()
     right_margin.set_axis_off()
-    percent_axis(middle.xaxis, "Balanced accuracy")
+    percent_axis(middle.xaxis, label)

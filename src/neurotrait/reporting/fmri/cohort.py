@@ -6,10 +6,10 @@ from neurotrait.errors import counted
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.fmri import cohort_figures as figures
 from neurotrait.reporting.words import Answer
-from neurotrait.storage.folders import Cohort, Study
+from neurotrait.storage.folders import Folder
 
 
-def answer(cohort: Cohort | Study) -> Answer:
+def answer(cohort: Folder) -> Answer:
     """Say how many people are ready, left out, and worth a look."""
     summary = cohort.summary
     n_outliers = int(cohort.table("quality")["outlier"].count())
@@ -21,7 +21,7 @@ def answer(cohort: Cohort | Study) -> Answer:
     )
 
 
-def content(cohort: Cohort | Study) -> dict[str, Any]:
+def content(cohort: Folder) -> dict[str, Any]:
     """Return the variables of fmri/cohort.html."""
     people = cohort.table("quality")
     parcels = cohort.parcels

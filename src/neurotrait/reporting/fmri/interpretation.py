@@ -4,44 +4,47 @@ from typing import Any
 
 import pandas as pd
 
+from neurotrait.cohorts.disclosure import notes_to_show
+from neurotrait.fmri.summary import FmriSummary
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.fmri import interpretation_figures as figures
 from neurotrait.storage.folders import Study
+from neurotrait.study.targets import stored_target
 
 
-def content(study: Study, parcels: pd.DataFrame) -> dict[str, Any]:
+def content(study: Study, summary: FmriSummary, parcels: pd.DataFrame) -> dict[str, Any]:
     """Return the variables of fmri/interpretation.html. `parcels` is ranked, the best first."""
-    summary = study.summary
-    interpretation = summary.get("interpretation", {})
+    interpretation = summary.interpretation
     top_parcels = study.table("top_parcels")
-    predictions = _cross_validated_predictions(study, best_parcel=parcels["parcel"].iloc[0])
+    predictions = _held_out_predictions(study, best_parcel=parcels["parcel"].iloc[0])
     variables = {
         "interpretation": interpretation,
+        "interpretation_notes": notes_to_show(interpretation.notes),
         "top_parcels": top_parcels,
         "overlap_figure": picture(figures.draw_overlap, predictions, summary, size=(9, 3)),
     }
-    if summary["tests"]:
-        test_names = [test["name"] for test in summary["tests"]]
+    if summary.tests:
         variables["stability"] = study.table("stability")
         variables["stability_figure"] = picture(
-            figures.draw_stability, parcels, test_names, size=(6, 4.6)
+            figures.draw_stability, parcels, summary, size=(6, 4.6)
         )
-    if "literature" in interpretation:
+    if interpretation.literature:
         variables |= _decoding(study, top_parcels)
-    if "volumes" in interpretation:
+    if interpretation.volumes:
         variables["volume_correlations"] = study.table("volume_correlations")
         variables["volume_figure"] = picture(
             figures.draw_volumes, study.table("volume_parcels"), summary, size=(9, 3.2)
         )
-    if "matched" in interpretation:
+    if interpretation.matched:
+        chance = stored_target(summary).chance
         subsamples = study.table("subsamples")
         variables["matched_figure"] = picture(
-            figures.draw_matched, subsamples, interpretation["matched"], size=(9, 3.6)
+            figures.draw_matched, subsamples, interpretation.matched, chance, size=(9, 3.6)
         )
     return variables
 
 
-def _cross_validated_predictions(study: Study, best_parcel: int) -> dict[str, pd.DataFrame]:
+def _held_out_predictions(study: Study, best_parcel: int) -> dict[str, pd.DataFrame]:
     """Return, by title, the predictions of the whole brain (if it ran) and of the best parcel."""
     # The predictions for a test cohort have no fold.
     by_model = study.table("model_predictions").dropna(subset="fold")

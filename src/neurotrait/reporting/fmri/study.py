@@ -5,47 +5,53 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from neurotrait.errors import counted
+from neurotrait.fmri.summary import FmriSummary, MapSummary
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.fmri import interpretation
 from neurotrait.reporting.fmri import study_figures as figures
-from neurotrait.reporting.words import Answer, chance_phrase, trait_phrase
+from neurotrait.reporting.words import Answer, chance_phrase, measure_name
 from neurotrait.storage.folders import Study
+from neurotrait.study.summary import read_summary
+from neurotrait.study.targets import Target, stored_target
+from neurotrait.tables.ids import ID
 
 
 class Arm(NamedTuple):
-    """One analysis of a study: its cross-validation, or its test in another cohort."""
+    """One analysis of a study: in its own cohort, or in a test cohort."""
 
     title: str
     suffix: str
     """What the names of its columns end with, as in `balanced_accuracy_<test cohort>`."""
-    result: dict[str, Any]
+    n_people: int
+    """How many people were scored."""
+    result: MapSummary
     """Its part of the study's summary."""
 
 
 def answer(study: Study) -> Answer:
     """Say in how many parcels the trait is detectable, and how accurately."""
-    summary = study.summary
-    trait = trait_phrase(summary)
-    scores = _cross_validated_scores(study)
+    summary = read_summary(study, FmriSummary)
+    trait = stored_target(summary).in_words()
+    scores = _held_out_scores(study, summary)
     test_scores = _test_scores(summary)
-    if summary["n_significant"] is None:
+    if summary.threshold is None:
         return Answer(
             f"{trait} was not tested against chance.",
             f"{scores}{test_scores} A verdict needs 19 permutations; 999 make it stable.",
         )
-    if summary["threshold"] >= 1:
+    if summary.threshold >= 1:
         return Answer(
             f"{trait} could not be tested in so small a sample.",
             f"{scores}{test_scores} Permuted labels also reach 100%, so no parcel can count.",
         )
-    permutations = counted(summary["n_permutations"], "permutation")
+    permutations = counted(summary.n_permutations, "permutation")
     evidence = (
-        f"{scores} A parcel counts if it exceeds {summary['threshold']:.1%}, which the best of all "
+        f"{scores} A parcel counts if it exceeds {summary.threshold:.1%}, which the best of all "
         f"parcels does in at most 5% of {permutations} of the labels.{test_scores}"
     )
-    parcels = counted(summary["n_parcels"], "parcel")
-    if summary["n_significant"]:
-        verdict = f"{trait} is detectable in {summary['n_significant']:,} of {parcels}."
+    parcels = counted(summary.n_parcels, "parcel")
+    if summary.n_significant:
+        verdict = f"{trait} is detectable in {summary.n_significant:,} of {parcels}."
         return Answer(verdict, evidence)
     return Answer(
         f"{trait} was not detected in any of {parcels}.",
@@ -55,90 +61,108 @@ def answer(study: Study) -> Answer:
 
 def content(study: Study) -> dict[str, Any]:
     """Return the variables of fmri/study.html."""
-    summary = study.summary
-    threshold = summary["threshold"]
-    parcels = _ranked_parcels(study)
-    parcels["significant"] = parcels["p_fwe"] <= summary["alpha"]
+    summary = read_summary(study, FmriSummary)
+    target = stored_target(summary)
+    threshold = summary.threshold
+    parcels = _ranked_parcels(study, target)
+    parcels["significant"] = parcels["p_fwe"] <= summary.alpha
     models = study.table("models").set_index("model").to_dict("index")
-    arms = _arms(summary)
+    arms = _arms(study, summary)
 
     variables = {
+        "summary": summary,
+        "tests": summary.tests,
         "arms": arms,
         "whole_brain": models.get("whole_brain"),
         "parcels": parcels,
-        "by_parcel_figure": picture(figures.draw_parcels, parcels, threshold, size=(9, 3.8)),
+        "by_parcel_figure": picture(
+            figures.draw_parcels, parcels, threshold, target, size=(9, 3.8)
+        ),
     }
-    null = study.table("null")["max_balanced_accuracy"]
+    null = study.table("null")[f"max_{target.measure}"]
     if len(null):
         variables["against_null_figure"] = picture(
-            figures.draw_against_null, parcels["balanced_accuracy"], null, threshold, size=(9, 3)
+            figures.draw_against_null, parcels[target.measure], null, threshold, target, size=(9, 3)
         )
     if study.has("reliability.tsv"):
         variables["reliability"] = study.table("reliability")
-    variables |= _networks(study, parcels)
-    variables |= _brain_maps(study, parcels, arms)
-    variables |= interpretation.content(study, parcels)
+    variables |= _networks(study, parcels, target)
+    variables |= _brain_maps(study, summary, parcels, arms)
+    variables |= interpretation.content(study, summary, parcels)
     return variables
 
 
-def _ranked_parcels(study: Study) -> pd.DataFrame:
+def count_scored(study: Study, summary: FmriSummary) -> int:
+    """Count the training cohort's people who were scored: everyone, or its predefined test set."""
+    if summary.cross_validated:
+        return summary.n_participants
+    return study.predictions.dropna(subset="fold")[ID].nunique()
+
+
+def _ranked_parcels(study: Study, target: Target) -> pd.DataFrame:
     """Return the parcels that were scored, the best first."""
-    parcels = study.parcels.dropna(subset="balanced_accuracy")
-    return parcels.sort_values("balanced_accuracy", ascending=False, kind="stable")
+    parcels = study.parcels.dropna(subset=target.measure)
+    return parcels.sort_values(target.measure, ascending=False, kind="stable")
 
 
-def _cross_validated_scores(study: Study) -> str:
+def _held_out_scores(study: Study, summary: FmriSummary) -> str:
     """State the parcels' mean score, and the best one."""
-    summary = study.summary
-    best = _ranked_parcels(study).iloc[0]
+    target = stored_target(summary)
+    people = counted(count_scored(study, summary), "person")
+    best = _ranked_parcels(study, target).iloc[0]
     best_parcel = f"parcel {best['parcel']}"
     if best["name"] != str(best["parcel"]):
         best_parcel += f" ({best['name']})"
     return (
-        f"In {counted(summary['n_participants'], 'person')}, held-out balanced accuracy averages "
-        f"{summary['balanced_accuracy']:.1%} over {counted(summary['n_parcels'], 'parcel')}, "
-        f"{chance_phrase(summary)}. "
-        f"The highest is {best['balanced_accuracy']:.1%}, in {best_parcel}."
+        f"In {people}, held-out {measure_name(target)} averages "
+        f"{summary.balanced_accuracy:.1%} over {counted(summary.n_parcels, 'parcel')}, "
+        f"{chance_phrase(summary, summary.permuted_mean)}. "
+        f"The highest is {best[target.measure]:.1%}, in {best_parcel}."
     )
 
 
-def _test_scores(summary: dict[str, Any]) -> str:
+def _test_scores(summary: FmriSummary) -> str:
     """Give a sentence for each test cohort, each with a space before it."""
     text = ""
-    for test in summary["tests"]:
+    for test in summary.tests:
         text += (
-            f" In the test cohort {test['name']} ({counted(test['n_participants'], 'person')}) "
-            f"the mean is {test['balanced_accuracy']:.1%}"
+            f" In the test cohort {test.name} ({counted(test.n_participants, 'person')}) "
+            f"the mean is {test.balanced_accuracy:.1%}"
         )
-        if summary["n_significant"] is not None:
-            text += f", and {test['n_significant']} of {test['n_parcels']} count"
+        if summary.n_significant is not None:
+            text += f", and {test.n_significant} of {test.n_parcels} count"
         text += "."
     return text
 
 
-def _arms(summary: dict[str, Any]) -> list[Arm]:
-    arms = [Arm("Cross-validation", suffix="", result=summary)]
-    for test in summary["tests"]:
-        arms.append(Arm(f"Test: {test['name']}", suffix=f"_{test['name']}", result=test))
+def _arms(study: Study, summary: FmriSummary) -> list[Arm]:
+    title = "Cross-validation" if summary.cross_validated else "Predefined test set"
+    arms = [Arm(title, "", count_scored(study, summary), summary)]
+    for test in summary.tests:
+        arms.append(Arm(f"Test: {test.name}", f"_{test.name}", test.n_participants, test))
     return arms
 
 
-def _networks(study: Study, parcels: pd.DataFrame) -> dict[str, Any]:
+def _networks(study: Study, parcels: pd.DataFrame, target: Target) -> dict[str, Any]:
     if not study.has("networks.tsv"):
         return {}
-    networks = study.table("networks").sort_values("balanced_accuracy", ascending=False)
+    networks = study.table("networks").sort_values(target.measure, ascending=False)
     height = 0.9 + 0.32 * len(networks)
     return {
         "networks": networks,
-        "networks_figure": picture(figures.draw_networks, networks, parcels, size=(9, height)),
+        "networks_figure": picture(
+            figures.draw_networks, networks, parcels, target, size=(9, height)
+        ),
     }
 
 
-def _brain_maps(study: Study, parcels: pd.DataFrame, arms: list[Arm]) -> dict[str, Any]:
+def _brain_maps(
+    study: Study, summary: FmriSummary, parcels: pd.DataFrame, arms: list[Arm]
+) -> dict[str, Any]:
     """Draw each arm's scores on the brain, if the study has an atlas that fits it."""
     atlas = study.file("atlas.nii.gz")
     # The pictures show an adult brain, on which another template's parcels would be misplaced.
-    is_adult = study.summary["cohort_summary"].get("adult_template", True)
+    is_adult = summary.cohort_summary.get("adult_template", True)
     if not (is_adult and atlas.exists()):
         return {}
     # These import nilearn, which is slow to load, so a page without a brain never reaches them.
@@ -147,21 +171,22 @@ def _brain_maps(study: Study, parcels: pd.DataFrame, arms: list[Arm]) -> dict[st
     placed = brain.place_parcels(atlas, parcels["parcel"])
     if placed is None:
         return {}
+    target = stored_target(summary)
     maps = [
         brain_figure.ScoreMap(
             title=arm.title,
-            scores=parcels[f"balanced_accuracy{arm.suffix}"],
-            significant=parcels[f"p_fwe{arm.suffix}"] <= study.summary["alpha"],
+            scores=parcels[f"{target.measure}{arm.suffix}"],
+            significant=parcels[f"p_fwe{arm.suffix}"] <= summary.alpha,
         )
         for arm in arms
     ]
-    limits = brain_figure.shared_limits(maps)
+    limits = brain_figure.shared_limits(maps, target.chance)
     variables: dict[str, Any] = {
         "viewer": brain_viewer.viewer_data(placed, parcels, maps, limits),
         "brain_maps": [],
     }
     for arm, score_map in zip(arms, maps, strict=True):
-        drawn = picture(brain_figure.draw_map, placed, score_map, limits, size=(9, 4.7))
+        drawn = picture(brain_figure.draw_map, placed, score_map, limits, target, size=(9, 4.7))
         variables["brain_maps"].append(drawn)
         # Only a picture with a variable to itself is saved in the folder `figures`.
         variables[f"brain_maps{arm.suffix}_figure"] = drawn

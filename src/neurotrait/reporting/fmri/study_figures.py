@@ -18,7 +18,8 @@ from neurotrait.reporting.drawing import (
     percent_axis,
     whole_number_axis,
 )
-from neurotrait.reporting.words import CHANCE
+from neurotrait.reporting.words import measure_title
+from neurotrait.study.targets import Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
 _ROUGH_NUMBER_OF_BINS = 40
 
 
-def draw_parcels(figure: Figure, parcels: pd.DataFrame, threshold: float | None) -> None:
+def draw_parcels(
+    figure: Figure, parcels: pd.DataFrame, threshold: float | None, target: Target
+) -> None:
     """Draw each parcel's score. A study without permutations has no threshold."""
     axes = figure.subplots()
 
@@ -34,26 +37,26 @@ def draw_parcels(figure: Figure, parcels: pd.DataFrame, threshold: float | None)
         if len(rows):
             axes.scatter(
                 rows["parcel"],
-                rows["balanced_accuracy"],
+                rows[target.measure],
                 s=20,
                 facecolors=face,
                 edgecolors=edge,
                 label=label,
             )
 
-    horizontal_line(axes, CHANCE, label="50%")
+    horizontal_line(axes, target.chance, label=f"{target.chance:.0%}")
     if threshold is not None:
         axes.axhline(threshold, color=ORANGE, linestyle="--", label=f"threshold ({threshold:.1%})")
     label_of_others = "parcel" if threshold is None else "not significant"
     draw_dots(parcels[parcels["significant"]], "significant", face=BLUE, edge=BLUE)
     draw_dots(parcels[~parcels["significant"]], label_of_others, face="none", edge=GREY)
     whole_number_axis(axes.xaxis, "Parcel")
-    percent_axis(axes.yaxis, "Balanced accuracy")
+    percent_axis(axes.yaxis, measure_title(target))
     legend_above(figure, columns=4)
 
 
 def draw_against_null(
-    figure: Figure, observed: pd.Series, null: pd.Series, threshold: float | None
+    figure: Figure, observed: pd.Series, null: pd.Series, threshold: float | None, target: Target
 ) -> None:
     """Draw histograms of the parcels' scores, and of the best score in each permutation."""
     axes = figure.subplots()
@@ -77,19 +80,22 @@ def draw_against_null(
     )
     if threshold is not None:
         axes.axvline(threshold, color=ORANGE, linestyle="--", label="threshold")
-    percent_axis(axes.xaxis, "Balanced accuracy")
+    percent_axis(axes.xaxis, measure_title(target))
     percent_axis(axes.yaxis, "Share")
     legend_above(figure, columns=3)
 
 
-def draw_networks(figure: Figure, networks: pd.DataFrame, parcels: pd.DataFrame) -> None:
+def draw_networks(
+    figure: Figure, networks: pd.DataFrame, parcels: pd.DataFrame, target: Target
+) -> None:
     """Draw each network's mean score with its interval, and its parcels' scores just below."""
     axes = figure.subplots()
     rows = pd.Index(networks["network"]).get_indexer(parcels["network"])
-    axes.scatter(parcels["balanced_accuracy"], rows + 0.25, s=7, c=GREY, linewidths=0)
-    draw_intervals(axes, networks["balanced_accuracy"], networks["ci_low"], networks["ci_high"])
+    axes.scatter(parcels[target.measure], rows + 0.25, s=7, c=GREY, linewidths=0)
+    scores = networks[target.measure]
+    draw_intervals(axes, scores, networks["ci_low"], networks["ci_high"], target.chance)
     axes.set_yticks(range(len(networks)), [shorten(name, 30) for name in networks["network"]])
-    percent_axis(axes.xaxis, "Balanced accuracy")
+    percent_axis(axes.xaxis, measure_title(target))
 
 
 def _bin_edges(scores: np.ndarray) -> list[float]:
