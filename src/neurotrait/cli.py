@@ -3,37 +3,54 @@
 import errno
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from cyclopts import App, CycloptsError
 
 import neurotrait
-from neurotrait import Cohort, InputError, Study
-from neurotrait.api.steps import STEPS
+from neurotrait import Cohort, InputError, Matching, Study, eeg, fmri
 from neurotrait.errors import counted, listing
-from neurotrait.matching.options import Matching
 from neurotrait.options import ONE_THREAD, PARAMETER
 from neurotrait.storage.kinds import Kind
 
 if TYPE_CHECKING:
     import pandas as pd
 
+COMMANDS: dict[str, Callable[..., Any]] = {
+    "fmri prepare": fmri.prepare,
+    "fmri study": fmri.study,
+    "fmri volumes": fmri.volumes,
+    "fmri interpret": fmri.interpret,
+    "eeg prepare": eeg.prepare,
+    "eeg study": eeg.study,
+    "eeg search": eeg.search,
+    "match": neurotrait.match,
+    "pool": neurotrait.pool,
+    "predict": neurotrait.predict,
+    "audit": neurotrait.audit,
+    "run": neurotrait.run,
+    "report": neurotrait.report,
+    "demo": neurotrait.demo,
+}
+
+_FAILED = 1
+_BAD_USAGE = 2
+_INTERRUPTED = 130
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MOST_REASONS = 5
 
 
 def build_app() -> App:
     """Derive each command's options and help from its function."""
     app = App("neurotrait", help=neurotrait.__doc__, default_parameter=PARAMETER)
-    app.command(App("fmri", help=neurotrait.fmri.__doc__))
-    app.command(App("eeg", help=neurotrait.eeg.__doc__))
-    for name, step in STEPS.items():
+    app.command(App("fmri", help=fmri.__doc__))
+    app.command(App("eeg", help=eeg.__doc__))
+    for name, function in COMMANDS.items():
         group, _, _ = name.rpartition(" ")
         parent = app[group] if group else app
-        parent.command(step.function)
-    for command in (neurotrait.run, neurotrait.report, neurotrait.demo):
-        app.command(command)
+        parent.command(function)
     app.register_install_completion_command(help="Set up tab completion for your shell.")
     return app
 
@@ -46,20 +63,20 @@ def run(arguments: Sequence[str]) -> int:
         )
         _show(command(*bound.args, **bound.kwargs))
     except CycloptsError as error:
-        return _fail(f"{error} See --help.", 2)
+        return _fail(f"{error} See --help.", _BAD_USAGE)
     except InputError as error:
-        return _fail(error.for_command_line, 1)
+        return _fail(error.for_command_line)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         fix = ""
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in _NO_ROOM:
             fix = " Finished work is kept: make room, and run the command again."
-        return _fail(f"{error.filename or 'The system'}: {error.strerror or error}.{fix}", 1)
+        return _fail(f"{error.filename or 'The system'}: {error.strerror or error}.{fix}")
     except MemoryError:
-        return _fail("out of memory. Finished work is kept: free some, or use fewer --jobs.", 1)
+        return _fail("out of memory. Finished work is kept: free some, or use fewer --jobs.")
     except KeyboardInterrupt:
-        return _fail("stopped. Run the same command again to resume.", 130)
+        return _fail("stopped. Run the same command again to resume.", _INTERRUPTED)
     return 0
 
 
@@ -70,7 +87,7 @@ def main() -> None:
     sys.exit(run(sys.argv[1:]))
 
 
-def _fail(message: str, status: int) -> int:
+def _fail(message: str, status: int = _FAILED) -> int:
     _say(f"neurotrait: {message}", file=sys.stderr)
     return status
 
@@ -105,7 +122,7 @@ def _show(result: Any) -> None:
 def _show_plan(results: dict[str, Any]) -> None:
     for name, result in results.items():
         _say("")
-        if not isinstance(result, Path):
+        if not isinstance(result, Path):  # the last entry is the page over all the steps
             _say(f"[{name}]")
         _show(result)
 

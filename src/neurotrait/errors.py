@@ -4,15 +4,52 @@ import errno
 from collections.abc import Iterable
 
 _FROM_CONTENT = (errno.EINVAL, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EOVERFLOW)
+"""The system's errors that a file's own name or content can cause."""
 
 
 class InputError(ValueError):
-    """A fault in the user's files or options. The message names the cause and the fix."""
+    """A fault in your files or arguments. The message names the cause and the fix.
+
+    Parameters
+    ----------
+    message
+        What is wrong and what to do, with options written as flags.
+
+    Attributes
+    ----------
+    for_command_line : str
+        The message as the command line shows it. The error's own text names Python's arguments.
+    is_reworded : bool
+        Whether that text has been put in Python's terms, as it has in any error that you catch.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> try:
+    ...     neurotrait.fmri.study("cohort", target="group", folds=1, out="one-fold")
+    ... except neurotrait.InputError as error:
+    ...     print(error)
+    ...     print(error.for_command_line)
+    `folds` must be between 2 and 10,000, but is 1.
+    --folds must be between 2 and 10,000, but is 1.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.for_command_line = message
-        """The message with flags. In Python, the error's own text names arguments instead."""
+        self.is_reworded = False
+
+    def reword(self, in_python: str) -> None:
+        """Replace the error's own text, and keep the command line's."""
+        self.args = (in_python,)
+        self.is_reworded = True
+
+    def within(self, place: str) -> "InputError":
+        """Return an error that first says where this one arose, in both wordings."""
+        error = InputError(f"{place}: {self.for_command_line}")
+        if self.is_reworded:
+            error.reword(f"{place}: {self}")
+        return error
 
 
 class Occupied(InputError):
@@ -38,11 +75,14 @@ def raise_if_passing(error: BaseException) -> None:
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Join the first few items, and count the rest."""
     names = [shorten(str(item)) for item in items]
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text
 
 
 def shorten(text: str, most: int = 80) -> str:
+    """Cut a text to at most `most` characters, and end it in dots if it was longer."""
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
@@ -53,5 +93,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def check_range(option: str, value: float, low: float, high: float) -> None:
+    """Refuse a value that is outside a range, ends included, or is NaN."""
     if not low <= value <= high:
         raise InputError(f"{option} must be between {low:,} and {high:,}, but is {value}.")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from importlib import import_module
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import (
@@ -25,8 +25,9 @@ from cyclopts import Parameter
 from neurotrait.errors import InputError, check_range, shorten
 
 PARAMETER = Parameter(negative=(), name_transform=lambda name: name.replace("_", "-"))
-
+"""How arguments become flags: `--C` keeps its capital, and no switch gets a `--no-` twin."""
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""The environment in which the numerical libraries start no threads."""
 MARGIN = 0.1
 """The largest gap between subgroups that counts as no difference, unless the user sets one."""
 
@@ -77,9 +78,8 @@ class Options:
     def __post_init__(self) -> None:
         annotations = get_type_hints(type(self), include_extras=True)
         for field in fields(self):
-            value = _checked(
-                flag_of(field.name), getattr(self, field.name), annotations[field.name]
-            )
+            given = getattr(self, field.name)
+            value = _checked(flag_of(field.name), given, annotations[field.name])
             object.__setattr__(self, field.name, value)
 
     @classmethod
@@ -88,13 +88,8 @@ class Options:
 
         A field that the command does not offer keeps its default.
         """
-        return cls(
-            **{
-                field.name: arguments[field.name]
-                for field in fields(cls)
-                if field.name in arguments
-            }
-        )
+        offered = [field.name for field in fields(cls) if field.name in arguments]
+        return cls(**{name: arguments[name] for name in offered})
 
 
 def flag_of(name: str) -> str:
@@ -104,35 +99,41 @@ def flag_of(name: str) -> str:
 
 def _checked(flag: str, value: Any, annotation: Any) -> Any:
     """Return a value as the type that `annotation` names, or refuse it."""
-    origin, parts = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    parts = get_args(annotation)
     if origin in (Union, UnionType):
-        if value is None and NoneType in parts:
-            return None
-        types = [part for part in parts if part is not NoneType]
-        # Whatever reads a table or a recording checks it, in any of its forms.
-        return _checked(flag, value, types[0]) if len(types) == 1 else value
+        return _checked_union(flag, value, parts)
     if origin is Annotated:
-        value = _checked(flag, value, parts[0])
-        for rule in parts[1:]:
-            if isinstance(rule, Between):
-                check_range(flag, value, rule.low, rule.high)
-        return value
+        return _checked_with_rules(flag, value, *parts)
     if origin is tuple:
         return _checked_tuple(flag, several(value), parts)
     if origin is Literal:
         return _checked_choice(flag, value, parts)
-    if annotation is bool:  # the text "no" would count as true
-        return value is not None and _checked_choice(flag, value, (True, False))
+    if annotation is bool:
+        return _checked_switch(flag, value)
     if annotation in (int, float):
         return _checked_number(flag, value, annotation)
     if annotation is str:
-        if not isinstance(value, str | Real | os.PathLike):
-            raise InputError(f"{flag} must be text, but is {_shown(value)}.")
-        return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        return _checked_text(flag, value)
     if annotation is Path:
-        if not isinstance(value, str | os.PathLike):
-            raise InputError(f"{flag} must be a path, but is {_shown(value)}.")
-        return Path(value)
+        return _checked_path(flag, value)
+    return value
+
+
+def _checked_union(flag: str, value: Any, types: tuple[Any, ...]) -> Any:
+    if value is None and NoneType in types:
+        return None
+    others = [kind for kind in types if kind is not NoneType]
+    if len(others) > 1:  # whatever reads a table or a recording checks it, in any of its forms
+        return value
+    return _checked(flag, value, others[0])
+
+
+def _checked_with_rules(flag: str, value: Any, annotation: Any, *rules: Any) -> Any:
+    value = _checked(flag, value, annotation)
+    for rule in rules:
+        if isinstance(rule, Between):
+            check_range(flag, value, rule.low, rule.high)
     return value
 
 
@@ -148,15 +149,38 @@ def _checked_choice(flag: str, value: Any, choices: tuple[Any, ...]) -> Any:
     if not isinstance(value, Hashable) or value not in choices:
         allowed = ", ".join(map(repr, choices))
         raise InputError(f"{flag} must be one of {allowed}, but is {_shown(value)}.")
-    return choices[choices.index(value)]
+    return choices[choices.index(value)]  # in its own type: 19, and not 19.0
+
+
+def _checked_switch(flag: str, value: Any) -> bool:
+    """Refuse text above all, as "no" would count as true."""
+    if value is None:
+        return False
+    return _checked_choice(flag, value, (True, False))
 
 
 def _checked_number(flag: str, value: Any, number_type: type) -> Any:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError(f"{flag} must be a number, but is {_shown(value)}.")
-    if number_type is int and not float(value).is_integer():
+    if number_type is int and not isinstance(value, Integral) and not float(value).is_integer():
         raise InputError(f"{flag} must be a whole number, but is {value}.")
     return number_type(value)
+
+
+def _checked_text(flag: str, value: Any) -> str:
+    """Also take a path, or a cell of a data frame, such as the class 1 or True."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    is_numpy_scalar = getattr(value, "shape", None) == ()
+    if not isinstance(value, str | Real) and not is_numpy_scalar:
+        raise InputError(f"{flag} must be text, but is {_shown(value)}.")
+    return str(value)
+
+
+def _checked_path(flag: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{flag} must be a path, but is {_shown(value)}.")
+    return Path(value)
 
 
 def _shown(value: Any) -> str:
@@ -176,5 +200,7 @@ def lazy(package: str, **modules: str) -> Callable[[str], Any]:
 
 def several(value: Any) -> list[Any]:
     """Accept one value where an option takes several. Text and a data frame are one value."""
-    one = isinstance(value, str) or hasattr(value, "columns") or not isinstance(value, Iterable)
-    return [value] if one else list(value)
+    is_data_frame = hasattr(value, "columns")
+    if isinstance(value, str) or is_data_frame or not isinstance(value, Iterable):
+        return [value]
+    return list(value)

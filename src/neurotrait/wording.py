@@ -1,75 +1,161 @@
 """Rewording an error for Python callers, who write `folds=3` where a command has `--folds 3`.
 
-Every message is written once, with the command line's flags.
+Every message is written once, with the command line's flags. Only the flags of neurotrait's own
+commands are reworded, so another program's, or a column called `--age`, stays as it is.
+
+The words after a flag are taken for its value, up to the end of the clause or a word of `PROSE`.
+So a message that goes on from a flag with any other word needs that word added there.
 """
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from neurotrait.errors import InputError, shorten
-from neurotrait.options import several
 
-_FLAG = re.compile(r"(?<![^\s(`])--(?P<name>[A-Za-z]+(?:-[a-z]+)*)(?![\w-]|\.\w)")
-_END_OF_VALUE = r"(?=[.,:;)`]?(?:\s|$))"
-_NUMBER = r"-?\d+(?:\.\d+)?"
-# After a flag, these are values and not the sentence going on: numbers, placeholders in capitals,
-# text with a sign or a digit in it, and a few words that options take.
-_SUGGESTED_VALUE = re.compile(
-    rf" (?:(?P<numbers>{_NUMBER}(?: {_NUMBER})?)"
-    r"|(?P<text>[A-Z]{3,}|[\w-]*[=:,/]\S*?[^\s.,:;)`]|[A-Za-z-]*\d[\w-]*"
-    r"|cpu|cuda|none|scale|training|test|shallow|rows|columns|all|r|z))" + _END_OF_VALUE
+PROSE = (
+    "a", "and", "cannot", "cohort", "column", "columns", "compares", "does", "excludes", "exists",
+    "failed", "for", "gives", "has", "if", "is", "leaves", "mends", "must", "need", "needs", "no",
+    "on", "or", "out", "requires", "says", "specified", "table", "takes", "that", "to", "was",
+    "whose", "would",
+)  # fmt: skip
+"""The words with which messages go on after a flag or its value."""
+
+_ARGUMENTS: set[str] = set()
+_SWITCHES: set[str] = set()
+
+# These patterns stay text, as compiling them would slow the start of every command.
+_FLAG = r"(?<![^\s(])--(?P<name>[A-Za-z]+(?:-[A-Za-z]+)*)(?![\w/=-]|\.\w)"
+_COMMAND = r"`(?P<group>fmri|eeg) (?P<name>[a-z]+)(?: (?P<flags>--[^`]+))?`"
+_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]\d+)?|nan|-?inf"
+
+_END = r"(?=[.,:;)]*(?:\s|$))"
+_WORD = rf"(?!--|\(|(?:{'|'.join(PROSE)}){_END})\S*?[^\s.,:;)]{_END}"
+_WORDS = rf"{_WORD}(?: {_WORD})*"
+_VALUES = (
+    # In quotes for the shell: --select 'file=*.csv'
+    rf" '(?P<value>[^']+)'{_END}",
+    # A table in memory, which has no name to show.
+    r" the data frame(?P<value>)",
+    # Several before a colon: --models svm, ridge: give ...
+    rf" (?P<value>{_WORDS}(?:, {_WORDS})*)(?=: )",
+    # A condition, on a column of any name: --where Age (years)=VALUE
+    rf" (?P<value>(?={_WORD})(?:(?!--|[.,:] )[^=])*[^\s=]=\S*?[^\s.,:;)]){_END}",
+    # Any other: --score-for healthy control
+    rf" (?P<value>{_WORDS})",
 )
+_PROSE_AS_VALUE = {"time_axis": ["columns"]}
+_PAIRS = ("band", "crop")
+
+
+def learn_arguments(command: Callable[..., Any]) -> None:
+    """Note a command's arguments. Any message may name them, even one of another command."""
+    for name, annotation in command.__annotations__.items():
+        _ARGUMENTS.add(name)
+        if annotation is bool:
+            _SWITCHES.add(name)
 
 
 @contextmanager
-def python_wording(arguments: Mapping[str, Any]) -> Iterator[None]:
-    """Have any `InputError` name arguments instead of flags. `arguments` are the caller's."""
+def python_wording(given: Mapping[str, Any]) -> Iterator[None]:
+    """Have any `InputError` name arguments instead of flags. `given` holds the caller's arguments.
+
+    Of nested calls the innermost words the error, as a plan's step knows its own arguments best.
+    """
     try:
         yield
     except InputError as error:
-        error.args = (in_python(error.for_command_line, arguments),)
+        if not error.is_reworded:
+            error.reword(in_python(error.for_command_line, given))
         raise
 
 
-def in_python(message: str, arguments: Mapping[str, Any]) -> str:
-    """Replace each flag, and its value if one follows, by the argument as Python writes it."""
-    pieces = []
+def in_python(message: str, given: Mapping[str, Any]) -> str:
+    """Write each flag, with its value if one follows, and each command as Python does."""
+
+    def as_function(command: re.Match[str]) -> str:
+        function = f"{command['group']}.{command['name']}"
+        if command["flags"]:
+            return f"`{function}({in_python(command['flags'], {})})`"
+        return f"`{function}`"
+
+    message = re.sub(_COMMAND, as_function, message)
+    reworded = ""
     position = 0
-    while flag := _FLAG.search(message, position):
+    for flag in _our_flags(message, given):
+        if flag.start() < position:  # it lies in the last flag's value
+            continue
+        between = message[position : flag.start()]
+        if position > 0 and between == " ":  # as in --C 1 --gamma scale
+            between = ", "
         name = flag["name"].replace("-", "_")
-        argument, length = _argument(name, message[flag.end() :], arguments.get(name))
-        pieces += [message[position : flag.start()], argument]
+        argument, length = _argument(name, message[flag.end() :], given.get(name))
+        reworded += between + argument
         position = flag.end() + length
-    return "".join(pieces) + message[position:]
+    return reworded + message[position:]
+
+
+def _our_flags(message: str, given: Mapping[str, Any]) -> Iterator[re.Match[str]]:
+    """Find the flags that stand for arguments, and are not part of what the caller wrote."""
+    quoted = []
+    for argument in given.values():
+        for text in _texts(argument):
+            if "--" in text:
+                quoted += [range(*quote.span()) for quote in re.finditer(re.escape(text), message)]
+    for flag in re.finditer(_FLAG, message):
+        is_argument = flag["name"].replace("-", "_") in _ARGUMENTS
+        is_mistyped_in_plan = message[: flag.start()].endswith("Unknown option: ")
+        is_quoted = any(flag.start() in span for span in quoted)
+        if (is_argument or is_mistyped_in_plan) and not is_quoted:
+            yield flag
 
 
 def _argument(name: str, following: str, given: Any) -> tuple[str, int]:
     """Return the argument, and how many of the `following` characters were its value."""
-    is_switch = isinstance(given, bool) or name == "overwrite"
-    if is_switch and not following.startswith(" must "):
+    known = [*_texts(given), *_PROSE_AS_VALUE.get(name, [])]
+    echo = _longest(following, [rf" (?P<value>{re.escape(text)}){_END}" for text in known])
+    other = _longest(following, _VALUES)
+    if echo and (other is None or echo.end() >= other.end()):
+        return f"{name}={echo['value']!r}", echo.end()
+    if other and other["value"]:
+        return f"{name}={_literal(name, other['value'])}", other.end()
+    if other:
+        return f"`{name}`", other.end()
+    if _means_true(name, following, given):
         return f"{name}=True", 0
-    for value in _plain_values(given):
-        echo = re.match(f" {re.escape(shorten(str(value)))}{_END_OF_VALUE}", following)
-        if echo:
-            shown = shorten(value) if isinstance(value, str) else value
-            return f"{name}={shown!r}", echo.end()
-    suggested = _SUGGESTED_VALUE.match(following)
-    if not suggested:
-        return f"`{name}`", 0
-    if suggested["text"]:
-        return f"{name}={suggested['text']!r}", suggested.end()
-    if " " in suggested["numbers"]:
-        return f"{name}=({suggested['numbers'].replace(' ', ', ')})", suggested.end()
-    return f"{name}={suggested['numbers']}", suggested.end()
+    return f"`{name}`", 0
 
 
-def _plain_values(given: Any) -> list[str]:
-    """Return the texts and paths among an argument's values, the longest first."""
-    if isinstance(given, Mapping | Real):
-        return []
-    values = [os.fspath(value) for value in several(given) if isinstance(value, str | os.PathLike)]
-    return sorted(values, key=len, reverse=True)
+def _means_true(name: str, following: str, given: Any) -> bool:
+    """Whether a flag without a value is a switch that is on, and not just an argument's name."""
+    takes_text_here = isinstance(given, str)  # a study's drop_shared does, but not predict's
+    return name in _SWITCHES and not takes_text_here and not following.startswith(" must ")
+
+
+def _longest(text: str, patterns: Iterable[str]) -> re.Match[str] | None:
+    """Return the longest match at the start of a text, or of equals the first."""
+    matches = [re.match(pattern, text) for pattern in patterns]
+    return max((match for match in matches if match), key=re.Match.end, default=None)
+
+
+def _literal(name: str, value: str) -> str:
+    """Write a value from the command line as a number, a pair of numbers or a string."""
+    if name in _PAIRS:
+        return f"({value.replace(' ', ', ')})"
+    if re.fullmatch(_NUMBER, value):
+        return value
+    return repr(value)
+
+
+def _texts(argument: Any) -> list[str]:
+    """Return an argument's texts and paths, in each form in which a message may show them."""
+    values = argument if isinstance(argument, list | tuple) else [argument]
+    texts = []
+    for value in values:
+        if isinstance(value, str | os.PathLike):
+            text = os.fspath(value)
+            texts += [text, shorten(text), str(Path(text))]
+    return texts

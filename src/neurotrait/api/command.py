@@ -5,7 +5,7 @@ from functools import wraps
 from inspect import signature
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from neurotrait.wording import python_wording
+from neurotrait.wording import learn_arguments, python_wording
 
 if TYPE_CHECKING:
     from neurotrait.tables.result import ResultTable as ResultTable
@@ -18,12 +18,12 @@ _Result = TypeVar("_Result")
 
 def command(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Have a function's errors name its arguments. The command line shows them with its flags."""
+    learn_arguments(function)
 
     @wraps(function)
-    def worded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        given = signature(function).bind(*arguments, **options)
-        given.apply_defaults()
-        with python_wording(given.arguments):
-            return function(*arguments, **options)
+    def worded(*positional: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        by_position = dict(zip(signature(function).parameters, positional, strict=False))
+        with python_wording(by_position | keywords):
+            return function(*positional, **keywords)
 
     return worded

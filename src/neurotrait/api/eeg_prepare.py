@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from neurotrait.api.command import command
-from neurotrait.eeg.preparing.options import EegPrepareOptions
 from neurotrait.options import Codes, PathLike, Recordings, Tables
 from neurotrait.storage.folders import Cohort
 
@@ -79,7 +78,24 @@ def prepare(
         The address of a Dask scheduler whose workers share this file system, to run there instead.
     overwrite
         Replace a cohort that a different command wrote.
+
+    Returns
+    -------
+    Cohort
+        Its `participants` have a row for each recording, and `table("recordings")` gives each one's
+        quality. `excluded` says whose data could not be used, and why.
+
+    Examples
+    --------
+    These recordings last only 20 s. With clinical ones, leave out `crop` and `window`.
+
+    >>> import neurotrait
+    >>> cohort = neurotrait.eeg.prepare("recordings", crop=(0, 20), window=10, out="eeg-cohort")
+    >>> cohort.summary["n_recordings"], len(cohort.summary["channels"]), cohort.summary["rate"]
+    (24, 19, 100)
     """
+    from neurotrait.eeg.preparing.options import EegPrepareOptions
+
     options = EegPrepareOptions.of(locals())
 
     from neurotrait.eeg.preparing.cohort import build_cohort

@@ -4,15 +4,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from neurotrait.api.command import command
-from neurotrait.eeg.options import (
-    BATCH_SIZE,
-    DROPOUT,
-    EPOCHS,
-    LEARNING_RATE,
-    WEIGHT_DECAY,
-    EegStudyOptions,
-    SearchOptions,
-)
 from neurotrait.notes import Notes
 from neurotrait.options import MARGIN, PathLike, Table
 from neurotrait.storage.folders import Study
@@ -38,12 +29,12 @@ def study(
     train_size: int | None = None,
     model: str = "shallow",
     seeds: int = 10,
-    epochs: int = EPOCHS,
+    epochs: int = 35,
     folds: int = 5,
-    batch_size: int = BATCH_SIZE,
-    learning_rate: float = LEARNING_RATE,
-    weight_decay: float = WEIGHT_DECAY,
-    dropout: float = DROPOUT,
+    batch_size: int = 64,
+    learning_rate: float = 0.000625,
+    weight_decay: float = 0.0,
+    dropout: float = 0.5,
     augment: bool = False,
     precision: Literal["float32", "bfloat16"] = "float32",
     control: Sequence[str] = (),
@@ -129,7 +120,27 @@ def study(
         cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
     overwrite
         Replace a study that is already there.
+
+    Returns
+    -------
+    Study
+        Its `summary` has `balanced_accuracy` (the mean over the seeds), `ci_low`, `ci_high` and
+        `p`. `table("models")` compares the network with simpler models, and `table("gradients")`
+        shows the channels and bands that it relies on.
+
+    Examples
+    --------
+    One group has a rhythm at the back of the head. Few `seeds` and `epochs` make this quick.
+
+    >>> import neurotrait
+    >>> study = neurotrait.eeg.study(
+    ...     "eeg-cohort", target="group", seeds=1, epochs=8, folds=2, batch_size=4, out="eeg-study"
+    ... )
+    >>> study.summary["balanced_accuracy"] > 0.75, study.summary["p"] < 0.05
+    (True, True)
     """
+    from neurotrait.eeg.options import EegStudyOptions
+
     options = EegStudyOptions.of(locals())
 
     from neurotrait.eeg.modality import EEG
@@ -151,8 +162,8 @@ def search(
     train_size: int | None = None,
     model: Sequence[str] = ("shallow", "eegnet", "deep4", "tcn"),
     trials: int = 40,
-    epochs: int = EPOCHS,
-    batch_size: int = BATCH_SIZE,
+    epochs: int = 35,
+    batch_size: int = 64,
     seed: int = 0,
     jobs: int | None = None,
     cluster: str | None = None,
@@ -196,7 +207,26 @@ def search(
         cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
     overwrite
         Replace a search that is already there.
+
+    Returns
+    -------
+    Study
+        `summary["best"]` holds the best settings, as arguments of `eeg.study`. `table("trials")`
+        has every trial, and `table("split")` marks the people who were kept for a final test.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> search = neurotrait.eeg.search(
+    ...     "eeg-cohort", target="group", model="shallow", trials=2, epochs=1, out="search"
+    ... )
+    >>> len(search.table("trials"))
+    2
+    >>> list(search.summary["best"])
+    ['model', 'learning_rate', 'weight_decay', 'dropout', 'augment']
     """
+    from neurotrait.eeg.options import SearchOptions
+
     options = SearchOptions.of(locals())
 
     from neurotrait.eeg.modality import EEG

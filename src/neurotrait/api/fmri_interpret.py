@@ -1,7 +1,6 @@
 """`fmri volumes` and `fmri interpret`."""
 
 from neurotrait.api.command import ResultTable, command
-from neurotrait.fmri.options import InterpretOptions, VolumesOptions
 from neurotrait.notes import Notes
 from neurotrait.options import PathLike, Table
 from neurotrait.storage.folders import Cohort, Study
@@ -31,7 +30,24 @@ def volumes(
         Threads; by default one per core.
     overwrite
         Replace a different table.
+
+    Returns
+    -------
+    ResultTable
+        `participant_id`, the total `grey_matter_volume`, and `parcel_<label>` for each parcel, with
+        a row for each person who has a map.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> table = neurotrait.fmri.volumes("grey-matter", cohort="cohort", out="volumes.tsv")
+    >>> table.shape
+    (40, 14)
+    >>> list(table.columns[:4])
+    ['participant_id', 'grey_matter_volume', 'parcel_1', 'parcel_2']
     """
+    from neurotrait.fmri.options import VolumesOptions
+
     options = VolumesOptions.of(locals())
 
     from neurotrait.execution.workers import Workers
@@ -92,7 +108,22 @@ def interpret(
         The address of a Dask scheduler whose workers share this file system, to run there instead.
     device
         cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
+
+    Returns
+    -------
+    Study
+        The same study, with the table `top_parcels`. `decode` adds the table `decoding`, `volumes`
+        adds `volume_correlations` and `volume_parcels`, and `matched` adds `subsamples`.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> study = neurotrait.fmri.interpret("study", top=25, decode="none")
+    >>> sorted(study.table("top_parcels")["parcel"])
+    [2, 6, 10]
     """
+    from neurotrait.fmri.options import InterpretOptions
+
     options = InterpretOptions.of(locals())
 
     from neurotrait.fmri.interpreting.interpretation import interpret_study

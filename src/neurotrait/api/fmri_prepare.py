@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from neurotrait.api.command import command
-from neurotrait.fmri.preparing.options import FmriPrepareOptions
 from neurotrait.options import Codes, PathLike, Scans, Tables
 from neurotrait.storage.folders import Cohort
 
@@ -121,7 +120,41 @@ def prepare(
         The address of a Dask scheduler whose workers share this file system, to run there instead.
     overwrite
         Replace a cohort that a different command wrote.
+
+    Returns
+    -------
+    Cohort
+        Its `array("connectomes")` holds Fisher z by parcel, person and parcel, with NaN on the
+        diagonal and for dead parcels. `excluded` says whose data could not be used, and why.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> cohort = neurotrait.fmri.prepare(
+    ...     "series", participants="participants.tsv", atlas="atlas.nii.gz", out="cohort"
+    ... )
+    >>> cohort.summary["n_participants"], cohort.summary["n_parcels"]
+    (40, 12)
+
+    The data may also be in memory. Here one person has two runs of 100 volumes and 5 parcels.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> runs = np.random.default_rng(0).standard_normal((3, 100, 5))
+    >>> cohort = neurotrait.fmri.prepare(
+    ...     {"p1": runs[0], "p2": [runs[1], runs[2]]},
+    ...     participants=pd.DataFrame({"participant_id": ["p1", "p2"], "sex": [2, 1]}),
+    ...     codes={"sex": {1: "male", 2: "female"}},
+    ...     time_axis="rows",
+    ...     out="from-memory",
+    ... )
+    >>> cohort.array("connectomes").shape
+    (5, 2, 5)
+    >>> cohort.participants["sex"].tolist()
+    ['female', 'male']
     """
+    from neurotrait.fmri.preparing.options import FmriPrepareOptions
+
     options = FmriPrepareOptions.of(locals())
 
     from neurotrait.fmri.preparing.cohort import build_cohort

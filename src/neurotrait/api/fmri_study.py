@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from neurotrait.api.command import command
-from neurotrait.fmri.options import FmriStudyOptions
 from neurotrait.options import MARGIN, PathLike, Table
 from neurotrait.storage.folders import Study
 
@@ -115,7 +114,26 @@ def study(
         cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
     overwrite
         Replace a study that is already there.
+
+    Returns
+    -------
+    Study
+        Its `parcels` give each parcel's `balanced_accuracy` and corrected `p_fwe`. Its `summary`
+        has their mean as `balanced_accuracy`, and `best_parcel` and `n_significant`.
+
+    Examples
+    --------
+    Parcels 2, 6 and 10 are coupled more strongly in one group, and the study finds them.
+
+    >>> import neurotrait
+    >>> study = neurotrait.fmri.study(
+    ...     "cohort", target="group", C=1, gamma="scale", permutations=99, out="study"
+    ... )
+    >>> study.parcels.query("p_fwe <= 0.05")["parcel"].tolist()
+    [2, 6, 10]
     """
+    from neurotrait.fmri.options import FmriStudyOptions
+
     options = FmriStudyOptions.of(locals())
 
     from neurotrait.fmri.modality import FMRI

@@ -1,12 +1,13 @@
 """The commands that a plan can hold."""
 
 from neurotrait.api import (
-    commands,
     eeg_prepare,
     eeg_study,
     fmri_interpret,
     fmri_prepare,
     fmri_study,
+    predictions,
+    samples,
 )
 from neurotrait.auditing.options import AuditOptions
 from neurotrait.cohorts.options import PoolOptions
@@ -26,8 +27,8 @@ STEPS = {
     "eeg prepare": Command(eeg_prepare.prepare, EegPrepareOptions, Output.FOLDER),
     "eeg study": Command(eeg_study.study, EegStudyOptions, Output.FOLDER),
     "eeg search": Command(eeg_study.search, SearchOptions, Output.FOLDER),
-    "match": Command(commands.match, MatchOptions, Output.TABLE),
-    "pool": Command(commands.pool, PoolOptions, Output.FOLDER),
-    "predict": Command(commands.predict, PredictOptions, Output.TABLE),
-    "audit": Command(commands.audit, AuditOptions, Output.FOLDER),
+    "match": Command(samples.match, MatchOptions, Output.TABLE),
+    "pool": Command(samples.pool, PoolOptions, Output.FOLDER),
+    "predict": Command(predictions.predict, PredictOptions, Output.TABLE),
+    "audit": Command(predictions.audit, AuditOptions, Output.FOLDER),
 }

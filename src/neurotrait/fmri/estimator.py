@@ -14,6 +14,7 @@ from neurotrait.fmri.options import parse_grid
 from neurotrait.stats.estimators import TwoClassEstimator
 from neurotrait.stats.nuisance import Nuisance
 from neurotrait.stats.scaling import standardise
+from neurotrait.wording import python_wording
 
 _ACCEPTED = {"allow_nd": True, "ensure_all_finite": "allow-nan"}
 
@@ -21,24 +22,54 @@ _ACCEPTED = {"allow_nd": True, "ensure_all_finite": "allow-nan"}
 class ParcelClassifier(TwoClassEstimator):
     """An RBF SVM with balanced class weights, on imputed and standardised features.
 
+    It is the model that `fmri.study` fits to each parcel, for two classes. NaN counts as missing.
+
     Parameters
     ----------
-    parcel
-        A parcel's label, as in `--parcels` and a study's tables. X is then (people, parcels,
-        parcels) connectomes, of which that parcel's row is used without its diagonal cell.
-        Otherwise X is (people, features). NaN is missing.
-    C
+    parcel : int, optional
+        A parcel's label, as in a study's tables. X is then (people, parcels, parcels) connectomes,
+        of which that parcel's row is used without its diagonal cell. Otherwise X is (people,
+        features).
+    C : float
         The SVM's cost.
-    gamma
-        The kernel's width, as a number or such as scale/4, where scale is 1 / features.
-    labels
+    gamma : float or str
+        The kernel's width, as a number or such as "scale/4", where scale is 1 / features.
+    labels : array-like of shape (parcels,), optional
         The label of each row of a connectome, such as `cohort.parcels["parcel"]`. By default the
         rows are parcels 1, 2, 3 and so on, which is wrong for an atlas that skips a number.
 
     Attributes
     ----------
-    position_
+    classes_ : ndarray of shape (2,)
+        The classes, in sorted order.
+    position_ : int or None
         The parcel's row in a connectome, counted from 0, or None if no parcel was given.
+    features_ : ndarray of shape (people, features)
+        The training people's features, before they are imputed and standardised.
+    gamma_ : float
+        The kernel's width, as a number.
+    dual_coef_ : ndarray of shape (people,)
+        Each training person's weight in a score.
+    intercept_ : float
+        What is added to every score.
+    n_features_in_ : int
+        The length of X's second axis.
+
+    Examples
+    --------
+    Parcel 6 differs between the groups, and parcel 1 does not.
+
+    >>> import neurotrait
+    >>> from neurotrait.fmri import ParcelClassifier
+    >>> from sklearn.model_selection import cross_val_score
+    >>> cohort = neurotrait.Cohort.open("cohort")
+    >>> connectomes = cohort.array("connectomes").transpose(1, 0, 2)
+    >>> classes = cohort.participants["group"]
+    >>> for parcel in (6, 1):
+    ...     classifier = ParcelClassifier(parcel, labels=cohort.parcels["parcel"])
+    ...     print(parcel, cross_val_score(classifier, connectomes, classes).mean() > 0.8)
+    6 True
+    1 False
     """
 
     def __init__(
@@ -48,23 +79,49 @@ class ParcelClassifier(TwoClassEstimator):
         gamma: float | str = "scale",
         labels: Any = None,
     ) -> None:
-        self.parcel, self.C, self.gamma, self.labels = parcel, C, gamma, labels
+        self.parcel = parcel
+        self.C = C
+        self.gamma = gamma
+        self.labels = labels
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the SVM.
+
+        Parameters
+        ----------
+        X : array-like of shape (people, parcels, parcels) or (people, features)
+            Connectomes if there is a `parcel`, and otherwise features.
+        y : array-like of shape (people,)
+            Each person's class.
+
+        Returns
+        -------
+        ParcelClassifier
+            This classifier, fitted.
+        """
         X, y = validate_data(self, X, y, **_ACCEPTED)
-        classes = torch.from_numpy(self._labels(y))[None]
-        self.position_ = self._position(X)
-        self.features_ = self._features(X)
-        C = _one_value("C", self.C, None)
-        self.gamma_ = _one_value("gamma", self.gamma, 1 / self.features_.shape[1])
-        # A decision value is linear in the kernel's row, so unit rows read its weights off.
-        probes = torch.eye(len(y) + 1, len(y), dtype=torch.float64)
-        with true_float32("cpu"):
-            values = decision_values(self._kernel(self.features_), probes, classes, C)[0].double()
-        self.dual_coef_, self.intercept_ = (values[:-1] - values[-1]).numpy(), float(values[-1])
+        is_positive = self._labels(y)
+        with python_wording({"C": self.C, "gamma": self.gamma}):
+            self.position_ = self._position(X)
+            self.features_ = self._features(X)
+            C = _one_value("--C", self.C, None)
+            self.gamma_ = _one_value("--gamma", self.gamma, 1 / self.features_.shape[1])
+            self.dual_coef_, self.intercept_ = _solve(self._kernel(self.features_), is_positive, C)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """Score each person.
+
+        Parameters
+        ----------
+        X : array-like of shape (people, parcels, parcels) or (people, features)
+            New people, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (people,)
+            The SVM's decision values. Those above zero mean `classes_[1]`.
+        """
         check_is_fitted(self)
         features = self._features(validate_data(self, X, reset=False, **_ACCEPTED))
         return self._kernel(features).numpy() @ self.dual_coef_ + self.intercept_
@@ -94,6 +151,7 @@ class ParcelClassifier(TwoClassEstimator):
         raise InputError(f"parcel={parcel} is not among the labels ({listing(labels)}).")
 
     def _features(self, X: np.ndarray) -> np.ndarray:
+        """Return (people, features): the parcel's connections to the others, or else all of X."""
         if self.position_ is not None:
             _check_connectomes(X)
             return np.delete(X[:, self.position_], self.position_, axis=1).astype(float)
@@ -102,14 +160,31 @@ class ParcelClassifier(TwoClassEstimator):
         return X.astype(float)
 
     def _kernel(self, features: np.ndarray) -> torch.Tensor:
-        n, both = len(self.features_), torch.from_numpy(np.vstack([self.features_, features]))
-        scaled = standardise(both, Nuisance.none(len(both)), n)
-        return (torch.cdist(scaled[n:], scaled[:n]).square() * -self.gamma_).expm1()
+        """Return the RBF kernel minus 1, as (these people, training people)."""
+        n_training = len(self.features_)
+        everyone = torch.from_numpy(np.vstack([self.features_, features]))
+        scaled = standardise(everyone, Nuisance.none(len(everyone)), n_training)
+        distances = torch.cdist(scaled[n_training:], scaled[:n_training])
+        return (distances.square() * -self.gamma_).expm1()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _solve(kernel: torch.Tensor, is_positive: np.ndarray, C: float) -> tuple[np.ndarray, float]:
+    """Fit the SVM, and return each training person's weight and the intercept.
+
+    The solver gives only decision values, which are linear in a row of the kernel. So a row of
+    zeros reads off the intercept, and each unit row that plus one weight.
+    """
+    n_people = len(is_positive)
+    probes = torch.eye(n_people + 1, n_people, dtype=torch.float64)
+    with true_float32("cpu"):
+        (values,) = decision_values(kernel, probes, torch.from_numpy(is_positive)[None], C).double()
+    intercept = values[n_people]
+    return (values[:n_people] - intercept).numpy(), float(intercept)
 
 
 def _check_connectomes(X: np.ndarray) -> None:
@@ -120,6 +195,7 @@ def _check_connectomes(X: np.ndarray) -> None:
 
 
 def _row_labels(given: Any, n_parcels: int) -> list[int]:
+    """Return the label of each row of a connectome."""
     if given is None:
         return list(range(1, n_parcels + 1))
     labels = np.asarray(given)
@@ -132,8 +208,9 @@ def _row_labels(given: Any, n_parcels: int) -> list[int]:
     return labels.tolist()
 
 
-def _one_value(name: str, given: float | str, scale: float | None) -> float:
-    values = parse_grid(name, [given], scale)
+def _one_value(flag: str, given: float | str, scale: float | None) -> float:
+    """Read a setting as a study does, but refuse several values."""
+    values = parse_grid(flag, [given], scale)
     if len(values) > 1:
-        raise InputError(f"{name} {given}: give one value. GridSearchCV can choose among several.")
+        raise InputError(f"{flag} {given}: give one value. GridSearchCV can choose among several.")
     return values[0]

@@ -1,4 +1,4 @@
-"""The options of `match`, and its result. Its docstring explains the options."""
+"""The options of `match`, whose docstring explains them, and its result."""
 
 from __future__ import annotations
 
@@ -42,7 +42,33 @@ class MatchOptions(Options):
 
 @dataclass(frozen=True)
 class Matching:
-    """The matched people with their `pair` and `sample`, balance before and after, and losses."""
+    """What `match` returns: the pairs, how alike the classes are, and who was left out.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        The matched people's rows, with the columns `pair` and `sample` added. A study takes it as
+        its `participants`.
+    balance : pandas.DataFrame
+        A row for each `stage` (before, after, and each sample of a split) and matched `column`,
+        with each class's `n_<class>` and `mean_<class>`, the `difference` in standard deviations
+        from before matching, and Welch's `p`.
+    excluded : pandas.DataFrame
+        `participant_id` and `reason`, for whoever was left out.
+    notes : list of str
+        What the command line would print beside the tables.
+    path : pathlib.Path
+        The file that holds `table`.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> matching = neurotrait.match("participants.tsv", target="group", on="age", out="by-age.tsv")
+    >>> matching.balance["stage"].tolist()
+    ['before', 'after']
+    >>> len(matching.table) + len(matching.excluded)
+    40
+    """
 
     table: pd.DataFrame
     balance: pd.DataFrame

@@ -26,7 +26,7 @@ def run_plan(options: PlanOptions, commands: Mapping[str, Command]) -> dict[str,
             try:
                 results[step.name] = _run_step(step, options.overwrite)
             except InputError as error:
-                raise InputError(f"Step {step.name}: {error.for_command_line}") from None
+                raise error.within(f"Step {step.name}") from None
         # A later step may have added to a folder, so each is opened again.
         folders = {
             step.name: results[step.name].open(step.out)

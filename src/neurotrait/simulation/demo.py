@@ -1,5 +1,7 @@
 """The demo: simulate files as a user would have them, then run the real commands on them."""
 
+from pathlib import Path
+
 import edfio
 import numpy as np
 import pandas as pd
@@ -17,101 +19,117 @@ PLANTED_PARCELS = (4, 13, 22, 27, 35)
 PLANTED_ELECTRODES = ("P3", "Pz", "P4", "O1", "O2")
 _CREDIT = "the simulation in neurotrait's demo"
 
+_FMRI_PEOPLE = 80
+_N_PARCELS = 40
+_VOLUMES = (140, 200)
+"""The range of the scans' lengths."""
+_COUPLING = 0.3
+
+_EEG_PEOPLE = 40
+_SECONDS = 60
+_RATE = 128
+_RHYTHM_STRENGTHS = {"planted": (0.4, 1.2), "control": (0.0, 0.5)}
+"""Each group's range. They overlap, as real groups do."""
+
 
 def run_demo(options: DemoOptions) -> list[Study]:
     """Return the fMRI study and the EEG study."""
-    out, seed, overwrite = options.out, options.seed, options.overwrite
-    jobs, device = options.jobs, options.device
-    data = out / "simulated-data"
-    with write_folder(
-        data, Kind.SIMULATION, {"seed": seed}, fingerprint=None, overwrite=overwrite
-    ) as draft:
-        if overwrite or not draft.finished:
-            fmri_rng, eeg_rng = np.random.default_rng(seed).spawn(2)
-            _simulate_fmri(draft, fmri_rng)
-            _simulate_eeg(draft, eeg_rng)
-            draft.publish()
-
+    data = options.out / "simulated-data"
+    _simulate(data, options)
     connectomes = fmri.prepare(
         data / "fmri",
         participants=[data / "fmri-participants.tsv"],
-        out=out / "simulated-fmri",
+        out=options.out / "simulated-fmri",
         atlas=[data / "atlas.nii.gz"],
         cite=_CREDIT,
-        jobs=jobs,
-        overwrite=overwrite,
+        jobs=options.jobs,
+        overwrite=options.overwrite,
     )
     recordings = eeg.prepare(
         data / "eeg",
         participants=[data / "eeg-participants.tsv"],
-        out=out / "simulated-eeg",
-        crop=(0, 60),
+        out=options.out / "simulated-eeg",
+        crop=(0, _SECONDS),
         window=20,
         cite=_CREDIT,
-        jobs=jobs,
-        overwrite=overwrite,
+        jobs=options.jobs,
+        overwrite=options.overwrite,
     )
-    return [
-        fmri.study(
-            connectomes,
-            target="group",
-            out=out / "fmri-study",
-            adjust=["age"],
-            permutations=199,
-            seed=seed,
-            jobs=jobs,
-            device=device,
-            overwrite=overwrite,
-        ),
-        eeg.study(
-            recordings,
-            target="group",
-            out=out / "eeg-study",
-            seeds=3,
-            epochs=12,
-            folds=3,
-            batch_size=16,
-            seed=seed,
-            jobs=jobs,
-            device=device,
-            overwrite=overwrite,
-        ),
-    ]
+    fmri_study = fmri.study(
+        connectomes,
+        target="group",
+        out=options.out / "fmri-study",
+        adjust=["age"],
+        permutations=199,
+        seed=options.seed,
+        jobs=options.jobs,
+        device=options.device,
+        overwrite=options.overwrite,
+    )
+    eeg_study = eeg.study(
+        recordings,
+        target="group",
+        out=options.out / "eeg-study",
+        seeds=3,
+        epochs=12,
+        folds=3,
+        batch_size=16,
+        seed=options.seed,
+        jobs=options.jobs,
+        device=options.device,
+        overwrite=options.overwrite,
+    )
+    return [fmri_study, eeg_study]
+
+
+def _simulate(folder: Path, options: DemoOptions) -> None:
+    """Write both kinds of data, unless an earlier demo has."""
+    recorded = {"seed": options.seed}
+    with write_folder(
+        folder, Kind.SIMULATION, recorded, fingerprint=None, overwrite=options.overwrite
+    ) as draft:
+        if options.overwrite or not draft.finished:
+            fmri_rng, eeg_rng = np.random.default_rng(options.seed).spawn(2)
+            _simulate_fmri(draft, fmri_rng)
+            _simulate_eeg(draft, eeg_rng)
+            draft.publish()
 
 
 def _people(count: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Sex and site go with nothing: they alternate within each group."""
+    """Return a participants table in which group, sex and site are unrelated to each other."""
     table = signals.people(count, rng)
-    place = table.groupby("group").cumcount()
-    sex, site = (
-        np.array(["female", "male"])[place % 2],
-        np.array(["north", "south"])[place // 2 % 2],
-    )
-    return table.assign(sex=sex, site=site)
+    place_in_group = table.groupby("group").cumcount()
+    table["sex"] = np.where(place_in_group % 2 == 0, "female", "male")
+    table["site"] = np.where(place_in_group % 4 < 2, "north", "south")
+    return table
 
 
 def _simulate_fmri(draft: Draft, rng: np.random.Generator) -> None:
-    table, atlas = _people(80, rng), scans.template_atlas(40)
+    """Write a table, an atlas, and each person's scan and confounds as fMRIPrep names them."""
+    table = _people(_FMRI_PEOPLE, rng)
     draft.table("fmri-participants", table)
+    atlas = scans.template_atlas(_N_PARCELS)
     atlas.to_filename(draft.file("atlas.nii.gz"))
-    coupled = [label - 1 for label in PLANTED_PARCELS]
-    for id_, group in zip(table[ID], table["group"], strict=True):
-        strength = 0.3 if group == "planted" else 0.0
-        series = signals.parcel_series(int(rng.integers(140, 200)), 40, coupled, strength, rng)
+    coupled_columns = [label - 1 for label in PLANTED_PARCELS]
+    for person, group in zip(table[ID], table["group"], strict=True):
+        coupling = _COUPLING if group == "planted" else 0.0
+        n_volumes = int(rng.integers(*_VOLUMES))
+        series = signals.parcel_series(n_volumes, _N_PARCELS, coupled_columns, coupling, rng)
         image, confounds = scans.bold(atlas, series, rng)
-        stem = f"fmri/{id_}/func/{id_}_task-rest"
+        stem = f"fmri/{person}/func/{person}_task-rest"
         image.to_filename(draft.file(f"{stem}_space-MNI152NLin2009aSym_desc-preproc_bold.nii.gz"))
         draft.table(f"{stem}_desc-confounds_timeseries", confounds)
 
 
 def _simulate_eeg(draft: Draft, rng: np.random.Generator) -> None:
-    table, rate = _people(40, rng), 128
+    """Write a table, and an EDF file for each person."""
+    table = _people(_EEG_PEOPLE, rng)
     draft.table("eeg-participants", table)
-    for id_, group in zip(table[ID], table["group"], strict=True):
-        strength = rng.uniform(0.4, 1.2) if group == "planted" else rng.uniform(0, 0.5)
-        data = signals.eeg_signals(60, rate, PLANTED_ELECTRODES, strength, rng)
+    for person, group in zip(table[ID], table["group"], strict=True):
+        strength = rng.uniform(*_RHYTHM_STRENGTHS[group])
+        data = signals.eeg_signals(_SECONDS, _RATE, PLANTED_ELECTRODES, strength, rng)
         channels = [
-            edfio.EdfSignal(samples, rate, label=f"EEG {name}", physical_dimension="uV")
+            edfio.EdfSignal(samples, _RATE, label=f"EEG {name}", physical_dimension="uV")
             for name, samples in zip(SCALP, data, strict=True)
         ]
-        edfio.Edf(channels).write(draft.file(f"eeg/{id_}.edf"))
+        edfio.Edf(channels).write(draft.file(f"eeg/{person}.edf"))

@@ -14,6 +14,7 @@ from neurotrait.options import PathLike
 from neurotrait.storage.kinds import COHORTS, STUDIES, Kind
 from neurotrait.storage.manifest import MANIFEST, Stamp, seal
 from neurotrait.storage.upgrade import upgraded
+from neurotrait.wording import python_wording
 
 if TYPE_CHECKING:
     import numpy as np
@@ -99,7 +100,8 @@ class Folder:
             if not manifest.get("amending"):
                 raise InputError(f"{path} is unfinished. Run the command that writes it again.")
             if not to_amend:
-                raise InputError(f"{path} is unfinished. Run `fmri interpret` again.")
+                with python_wording({"path": path}):
+                    raise InputError(f"{path} is unfinished. Run `fmri interpret` again.")
         return cls(path, manifest, stamp=stamp)
 
     @property
@@ -179,7 +181,7 @@ class Folder:
         return self._read(f"{name}.npy", lambda file: np.load(file, mmap_mode="r"))
 
     def file(self, name: str) -> Path:
-        """Return the path of one of the folder's files."""
+        """Return the path of the folder's file `name`, such as `atlas.nii.gz`."""
         if self.beside and not (self.path / name).exists():
             return self.beside / name
         return self.path / name
@@ -201,10 +203,11 @@ class Folder:
         from neurotrait.tables.delimited import read_tsv
 
         if self._was_edited(f"{name}.tsv"):
-            raise InputError(
-                f"{self.path / name}.tsv was edited, so its rows no longer fit the stored data. "
-                "Restore it, or run its command again with --overwrite."
-            )
+            with python_wording({"path": self.path}):
+                raise InputError(
+                    f"{self.path / name}.tsv was edited, so its rows no longer fit the stored "
+                    "data. Restore it, or run its command again with --overwrite."
+                )
         return self._read(f"{name}.tsv", lambda file: read_tsv(file, text_columns))
 
     def _was_edited(self, name: str) -> bool:
@@ -215,13 +218,56 @@ class Folder:
         try:
             return upgraded(self.manifest, name, reader(self.file(name)))
         except (FileNotFoundError, ValueError, EOFError, KeyError):
-            raise InputError(
-                f"{self.path / name} is missing or damaged. Write it again with --overwrite."
-            ) from None
+            with python_wording({"path": self.path}):
+                raise InputError(
+                    f"{self.path / name} is missing or damaged. Write it again with --overwrite."
+                ) from None
 
 
 class Cohort(Folder):
-    """What `prepare` wrote."""
+    """A folder of prepared people, as `fmri.prepare`, `eeg.prepare` and `pool` return it.
+
+    `Cohort.open` opens one that was written earlier. It can stand wherever its path can.
+
+    Attributes
+    ----------
+    path : pathlib.Path
+        The folder.
+    name : str
+        The folder's name.
+    kind : str
+        `fMRI cohort` or `EEG cohort`.
+    report : pathlib.Path
+        The page on the data's quality.
+    summary : dict
+        `n_participants`, `n_excluded`, `notes` and the settings. fMRI adds `n_parcels`, and EEG
+        `n_recordings` and `channels`.
+    participants : pandas.DataFrame
+        `participant_id` and your table's columns, with a row for each person (for EEG, for each
+        recording). The index is the row's place in the stored data.
+    people : pandas.DataFrame
+        The same table, with every cell as text.
+    excluded : pandas.DataFrame
+        `participant_id` and `reason`, for whoever was left out.
+    parcels : pandas.DataFrame
+        For fMRI: `parcel`, `name`, `n_dead` and `coverage`, in the order of the connectomes' rows.
+    is_pool : bool
+        Whether `pool` made it from other cohorts.
+    manifest : dict
+        The content of `neurotrait.json`: the options, the libraries' versions and the files.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> cohort = neurotrait.Cohort.open("cohort")
+    >>> list(cohort.participants.columns)
+    ['participant_id', 'group', 'age', 'site']
+
+    An fMRI cohort's connectomes are Fisher z, by parcel, person and parcel.
+
+    >>> cohort.array("connectomes").shape
+    (12, 40, 12)
+    """
 
     _NOUN = "cohort"
     _WRITTEN_BY = "prepare"
@@ -243,7 +289,8 @@ class Cohort(Folder):
         ids = pd.Index(self.manifest["ids"])
         if not self._was_edited("participants.tsv") or ids.has_duplicates:
             return super().people
-        table = read_participants(self.path / "participants.tsv")
+        with python_wording({"path": self.path}):
+            table = read_participants(self.path / "participants.tsv")
         table.index = ids.get_indexer(table[ID])
         unknown = table[ID][table.index < 0]
         if len(unknown):
@@ -262,7 +309,49 @@ class Cohort(Folder):
 
 
 class Study(Folder):
-    """What `study` wrote."""
+    """A folder of results, as `fmri.study`, `eeg.study`, `eeg.search` and `audit` return it.
+
+    `Study.open` opens one that was written earlier. It can stand wherever its path can.
+
+    Attributes
+    ----------
+    path : pathlib.Path
+        The folder.
+    name : str
+        The folder's name.
+    kind : str
+        `fMRI study`, `EEG study`, `EEG search study` or `audit study`.
+    report : pathlib.Path
+        The page that opens with the answer.
+    summary : dict
+        `n_participants`, `classes`, `balanced_accuracy`, `notes`, `tests` (one for each test
+        cohort) and more. Each command names what it adds.
+    predictions : pandas.DataFrame
+        For an fMRI or EEG study: `participant_id`, `cohort`, `fold`, `truth`, `predicted` and
+        `score`, with a row for each person and `parcel` (fMRI) or `seed` (EEG).
+    parcels : pandas.DataFrame
+        For fMRI: `parcel`, `name`, `balanced_accuracy`, `ci_low`, `ci_high`, `p_uncorrected`,
+        `p_fwe` and more, with a row for each parcel.
+    participants : pandas.DataFrame
+        Who was analysed: `participant_id`, and the columns that the study used.
+    people : pandas.DataFrame
+        The same table, with every cell as text.
+    excluded : pandas.DataFrame
+        `participant_id`, `reason`, `stage` and `cohort`, for whoever was left out.
+    manifest : dict
+        The content of `neurotrait.json`: the options, the libraries' versions and the files.
+
+    Examples
+    --------
+    >>> import neurotrait
+    >>> study = neurotrait.Study.open("study")
+    >>> study.summary["classes"]
+    {'planted': 20, 'control': 20}
+    >>> len(study.predictions)  # 40 people by 12 parcels
+    480
+    >>> sorted(study.table("models")["model"])
+    ['confounds_only', 'parcel_mean', 'tangent', 'whole_brain']
+    """
 
     _NOUN = "study"
     _WRITTEN_BY = "study"
