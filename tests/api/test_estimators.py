@@ -1,3 +1,5 @@
+"""The two classifiers for scikit-learn."""
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -24,21 +26,36 @@ from neurotrait.simulation import signals
 )
 def test_scikit_learns_checks_pass(estimator):
     results = check_estimator(estimator, on_skip=None)
-    assert sum(own["status"] == "passed" for own in results) > 45
+    assert sum(result["status"] == "passed" for result in results) > 45
 
 
-def test_the_parcel_classifier_equals_svc_and_tunes_in_a_pipeline(fmri_cohort):
-    z = fmri_cohort.array("connectomes").transpose(1, 0, 2)
-    y, rows = fmri_cohort.participants["group"].to_numpy(), np.delete(z[:, 1], 1, axis=1)
-    theirs = make_pipeline(StandardScaler(), SVC(C=4, gamma=1 / 44, class_weight="balanced"))
-    ours = ParcelClassifier(parcel=2, C=4, gamma="scale/4").fit(z[:29], y[:29])
+def connectomes_of(cohort):
+    """Return (people, parcels, parcels)."""
+    return cohort.array("connectomes").transpose(1, 0, 2)
+
+
+def test_the_parcel_classifier_equals_svc(fmri_cohort):
+    connectomes = connectomes_of(fmri_cohort)
+    classes = fmri_cohort.participants["group"].to_numpy()
+    training = np.arange(len(classes)) < 29
+    classifier = ParcelClassifier(parcel=2, C=4, gamma="scale/4")
+    classifier.fit(connectomes[training], classes[training])
+
+    features = np.delete(connectomes[:, 1], 1, axis=1)
+    gamma = 1 / features.shape[1] / 4
+    svc = make_pipeline(StandardScaler(), SVC(C=4, gamma=gamma, class_weight="balanced"))
+    svc.fit(features[training], classes[training])
     np.testing.assert_allclose(
-        ours.decision_function(z[29:]),
-        theirs.fit(rows[:29], y[:29]).decision_function(rows[29:]),
+        classifier.decision_function(connectomes[~training]),
+        svc.decision_function(features[~training]),
         atol=0.02,
     )
+
+
+def test_the_parcel_classifier_tunes_in_a_pipeline(fmri_cohort):
     pipeline = make_pipeline(FunctionTransformer(np.tanh), ParcelClassifier())
-    search = GridSearchCV(pipeline, {"parcelclassifier__parcel": [1, 6, 8]}).fit(z, y)
+    search = GridSearchCV(pipeline, {"parcelclassifier__parcel": [1, 6, 8]})
+    search.fit(connectomes_of(fmri_cohort), fmri_cohort.participants["group"].to_numpy())
     assert search.best_params_ == {"parcelclassifier__parcel": 6}
 
 
@@ -48,21 +65,28 @@ def cohort_with_gaps(fmri_cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gaps")
     volume = np.arange(2, 26, 2, dtype=np.int16).reshape(2, 2, 3)
     nib.save(nib.Nifti1Image(volume, np.eye(4)), folder / "atlas.nii.gz")
-    raw, table = (fmri_cohort.path.parent / name for name in ("raw", "people.tsv"))
-    return fmri.prepare(raw, participants=table, atlas=folder / "atlas.nii.gz", out=folder / "out")
+    return fmri.prepare(
+        fmri_cohort.path.parent / "raw",
+        participants=fmri_cohort.path.parent / "people.tsv",
+        atlas=folder / "atlas.nii.gz",
+        out=folder / "out",
+        jobs=1,
+    )
 
 
 @pytest.mark.parametrize(("name", "position"), [("fmri_cohort", 11), ("cohort_with_gaps", 5)])
-def test_parcel_12_is_a_studys_parcel_12(name, position, request, tmp_path):
+def test_parcel_12_is_a_studys_parcel_12(name, position, request, tmp_path, no_figures):
     cohort = request.getfixturevalue(name)
     options = {"C": 1, "gamma": "scale", "folds": 4, "permutations": 0, "models": "none"}
     study = fmri.study(cohort, target="group", parcels="12", out=tmp_path, jobs=1, **options)
-    rows, z = study.predictions, cohort.array("connectomes").transpose(1, 0, 2)
+    truth = study.predictions["truth"]
+    folds = PredefinedSplit(study.predictions["fold"])
+    connectomes = connectomes_of(cohort)
     labels = None if name == "fmri_cohort" else cohort.parcels["parcel"]
-    classifier, folds = ParcelClassifier(12, labels=labels), PredefinedSplit(rows["fold"])
-    scores = cross_val_predict(classifier, z, rows["truth"], cv=folds, method="decision_function")
-    np.testing.assert_allclose(scores, rows["score"], atol=0.01)
-    assert classifier.fit(z, rows["truth"]).position_ == position
+    classifier = ParcelClassifier(12, labels=labels)
+    scores = cross_val_predict(classifier, connectomes, truth, cv=folds, method="decision_function")
+    np.testing.assert_allclose(scores, study.predictions["score"], atol=0.01)
+    assert classifier.fit(connectomes, truth).position_ == position
 
 
 @pytest.mark.parametrize(
@@ -80,19 +104,19 @@ def test_parcel_12_is_a_studys_parcel_12(name, position, request, tmp_path):
         (ParcelClassifier(2, labels=[2, 4]), "3 different whole numbers"),
         (ParcelClassifier(2, labels=[2, 2, 4]), "3 different whole numbers"),
         (ParcelClassifier(2, labels=["a", "b", "c"]), "3 different whole numbers"),
-        (ParcelClassifier(2, C=0), "C 0"),
-        (ParcelClassifier(2, C=np.nan), "C nan"),
-        (ParcelClassifier(2, C="1,4"), "give one value"),
-        (ParcelClassifier(2, gamma="scael"), "gamma scael"),
-        (ParcelClassifier(2, gamma=-1), "gamma -1"),
-        (ShallowClassifier(epochs=0), "epochs must be between"),
-        (ShallowClassifier(epochs=1.5), "epochs must be a whole number"),
-        (ShallowClassifier(epochs="3"), "epochs must be a number"),
-        (ShallowClassifier(batch_size=True), "batch-size must be a number"),
-        (ShallowClassifier(learning_rate=np.nan), "learning-rate"),
-        (ShallowClassifier(weight_decay=None), "weight-decay"),
-        (ShallowClassifier(dropout=1), "dropout"),
-        (ShallowClassifier(device="gpu"), "give cpu, cuda"),
+        (ParcelClassifier(2, C=0), "C=0: give a number"),
+        (ParcelClassifier(2, C=np.nan), "C=nan: give a number"),
+        (ParcelClassifier(2, C="1,4"), "C='1,4': give one value"),
+        (ParcelClassifier(2, gamma="scael"), "gamma='scael': give a number"),
+        (ParcelClassifier(2, gamma=-1), "gamma=-1: give a number"),
+        (ShallowClassifier(epochs=0), "`epochs` must be between"),
+        (ShallowClassifier(epochs=1.5), "`epochs` must be a whole number"),
+        (ShallowClassifier(epochs="3"), "`epochs` must be a number"),
+        (ShallowClassifier(batch_size=True), "`batch_size` must be a number"),
+        (ShallowClassifier(learning_rate=np.nan), "`learning_rate` must be between"),
+        (ShallowClassifier(weight_decay=None), "`weight_decay` must be a number"),
+        (ShallowClassifier(dropout=1), "`dropout` must be between"),
+        (ShallowClassifier(device="gpu"), "device='gpu': give cpu, cuda"),
     ],
 )
 def test_nonsensical_parameters_are_refused(estimator, message):
@@ -107,12 +131,17 @@ def test_groups_of_another_length_are_refused():
 
 
 def test_shallownet_finds_a_rhythm_in_a_pipeline(device):
-    rng, y = np.random.default_rng(0), np.resize(["a", "b"], 60)
-    X = np.array([signals.eeg_signals(6, 100, ["O1", "O2"], 2.0 * (own == "b"), rng) for own in y])
+    rng = np.random.default_rng(0)
+    y = np.resize(["a", "b"], 60)
+    strengths = np.where(y == "b", 2.0, 0.0)
+    X = np.array([signals.eeg_signals(6, 100, ["O1", "O2"], size, rng) for size in strengths])
     network = ShallowClassifier(
         epochs=10, batch_size=6, learning_rate=0.003, device=device, random_state=0
     )
-    pipeline = make_pipeline(FunctionTransformer(lambda x: x / x.std(2, keepdims=True)), network)
+    scaler = FunctionTransformer(lambda windows: windows / windows.std(axis=2, keepdims=True))
+    pipeline = make_pipeline(scaler, network)
     assert cross_val_score(pipeline, X, y, cv=2).mean() > 0.85
+
     pipeline.fit(X[:40], y[:40], shallowclassifier__groups=np.arange(40) // 2)
-    assert balanced_accuracy_score(y[40:] == "b", pipeline.predict_proba(X[40:])[:, 1] > 0.5) > 0.85
+    probability_of_b = pipeline.predict_proba(X[40:])[:, 1]
+    assert balanced_accuracy_score(y[40:] == "b", probability_of_b > 0.5) > 0.85

@@ -1,4 +1,4 @@
-"""What a user meets after installing: the version, completion and the citation."""
+"""What a user meets after installing: the version, the citation, a quick start and completion."""
 
 import os
 import shutil
@@ -16,11 +16,27 @@ def test_the_command_and_the_citation_give_the_packages_version(cli):
     assert f"version: {version('neurotrait')}" in citation.splitlines()
 
 
+def test_importing_and_help_load_no_numerical_library():
+    script = """
+import sys
+from neurotrait.cli import COMMANDS, run
+
+for name in ["", *COMMANDS]:
+    assert run([*name.split(), "--help"]) == 0
+assert not {"numpy", "pandas"} & set(sys.modules)
+
+from neurotrait import ResultTable
+
+assert issubclass(ResultTable, sys.modules["pandas"].DataFrame)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash on PATH")
 def test_bash_completes_commands_options_choices_and_paths(tmp_path):
     def run(*command):
-        home = os.environ | {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
-        return subprocess.check_output(command, env=home, cwd=tmp_path, text=True)
+        environment = os.environ | {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
+        return subprocess.check_output(command, env=environment, cwd=tmp_path, text=True)
 
     def complete(line):
         script = f"""
