@@ -7,25 +7,18 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+from eeg_helpers import SHORT, stored_signal, windows_of
 
 from neurotrait import InputError, eeg
-from neurotrait.eeg.features.windows import StoredWindows
 from neurotrait.eeg.reading import corpora, formats
 from neurotrait.eeg.reading.channels import EARS, SCALP
 from neurotrait.simulation import signals
-from neurotrait.study.people.arms import Part, select_part
-from neurotrait.study.people.sample import Sample
 
-SHORT = {"crop": (0, 100), "window": 6, "no_asr": True}
-
-
-def first_signal(cohort):
-    """Return the stored (channels, samples) array of a cohort's first recording."""
-    return cohort.array(f"parts/{cohort.table('recordings')['part'][0]}.signal")
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def window_starts(cohort):
-    return StoredWindows.of(Part(cohort, Sample(cohort.participants)), SCALP).starts.tolist()
+    return windows_of(cohort, SCALP).starts.tolist()
 
 
 def edf_signals(data, names):
@@ -140,14 +133,14 @@ def test_every_format_gives_the_same_array_in_a_bids_folder(tmp_path):
             raw.save(path, verbose="error")
         else:
             raw.export(path, verbose="error")
-        arrays[ending] = first_signal(eeg.prepare(root, out=tmp_path / f"{ending}-out", **SHORT))
+        arrays[ending] = stored_signal(eeg.prepare(root, out=tmp_path / f"{ending}-out", **SHORT))
         np.testing.assert_allclose(arrays[ending], arrays["edf"], atol=2e-3, err_msg=ending)
 
     # The FIF file, which came last, is now given a break.
     raw.set_annotations(mne.Annotations(8, 0, "boundary"))
     raw.save(path, overwrite=True, verbose="error")
     cohort = eeg.prepare(root, out=tmp_path / "cut", **SHORT)
-    assert first_signal(cohort).shape == (19, 2000)
+    assert stored_signal(cohort).shape == (19, 2000)
     assert window_starts(cohort) == [0, 800, 1400]
 
 
@@ -156,13 +149,13 @@ def test_common_channels_equal_preparing_with_them(tmp_path):
     for seed in range(2):
         data = np.random.default_rng(seed).standard_normal((21, 1000)) * np.arange(1, 22)[:, None]
         edfio.Edf(edf_signals(data, SCALP + EARS)).write(tmp_path / f"raw/{seed}.edf")
-    with pytest.raises(InputError, match="Give --participants"):
+    with pytest.raises(InputError, match="Give `participants`"):
         eeg.prepare(tmp_path / "raw", out=tmp_path / "c", **SHORT)
     (tmp_path / "raw/participants.tsv").write_text("participant_id\ty\n0\ta\n1\tb\n")
     batches = {}
     for count in (19, 21):
         cohort = eeg.prepare(tmp_path / "raw", out=tmp_path / str(count), channels=count, **SHORT)
-        windows = StoredWindows.of(select_part(cohort, "EEG cohort", None, target="y"), SCALP)
+        windows = windows_of(cohort, SCALP)
         batches[count] = windows.load(windows.select())
     np.testing.assert_allclose(batches[19], batches[21], atol=1e-4)
 
@@ -186,7 +179,7 @@ def test_breaks_and_flat_periods_split_a_recording_and_copies_stay_known(tmp_pat
     edfio.Edf(edf_signals(data, SCALP), annotations=annotations).write(tmp_path / "a.edf")
     (tmp_path / "participants.tsv").write_text("participant_id\na\n")
     cohort = eeg.prepare(tmp_path, out=tmp_path / "c", **SHORT)
-    assert first_signal(cohort).shape[1] == 3800
+    assert stored_signal(cohort).shape[1] == 3800
     assert window_starts(cohort) == [0, 800, 1400, 2000, 2400, 3000]
     cropped = eeg.prepare(tmp_path, out=tmp_path / "d", **SHORT | {"crop": (10, 30)})
     assert cropped.table("recordings")["origin"].equals(cohort.table("recordings")["origin"])

@@ -9,30 +9,23 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+from eeg_helpers import stored_signal, windows_of
 from scipy import signal, stats
 
 import neurotrait
 from neurotrait import Cohort, InputError, eeg
-from neurotrait.eeg.features.windows import StoredWindows, bands_of
+from neurotrait.eeg.features.windows import bands_of
 from neurotrait.eeg.preparing import artifacts, bad_channels, band, clean
 from neurotrait.eeg.preparing.recipe import Recipe, prepare_recording
 from neurotrait.eeg.reading import edf, formats, marks
 from neurotrait.eeg.reading.channels import EARS, SCALP, electrode
 from neurotrait.reporting import write_report
 from neurotrait.simulation import signals
-from neurotrait.study.people.arms import Part
-from neurotrait.study.people.sample import Sample
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 SHORT = {"crop": (0, 100), "window": 6, "no_asr": True, "jobs": 1}
 PLAIN = Recipe(SCALP, crop=(0, 100), window=6, asr_cutoff=None)
-
-
-@pytest.fixture(autouse=True)
-def no_drawings(monkeypatch):
-    """A page's figures take longer than all else here."""
-    monkeypatch.setattr("neurotrait.reporting.eeg.cohort.picture", lambda *_, **__: "")
 
 
 def noise(seed=0, rate=100, seconds=20):
@@ -71,11 +64,6 @@ def cohort_of(raws, out, **options):
     people = {f"{out.name}{number}": raw for number, raw in enumerate(raws)}
     table = pd.DataFrame({"participant_id": list(people)})
     return eeg.prepare(people, participants=table, out=out, **options)
-
-
-def first_signal(cohort):
-    """Return the stored (channels, samples) array of a cohort's first recording."""
-    return np.array(cohort.array(f"parts/{cohort.table('recordings')['part'][0]}.signal"))
 
 
 def findings(data):
@@ -128,35 +116,35 @@ def test_the_source_rate_leaves_no_trace():
 def test_a_chosen_band_is_passed_and_named(tmp_path):
     white = np.random.default_rng(0).normal(0, 20, (19, 8000))
     cohort = cohort_of([raw_of(white, 200)], tmp_path / "c", band=(4, 25), **SHORT)
-    hertz, power = signal.welch(first_signal(cohort), 100, nperseg=200)
+    hertz, power = signal.welch(stored_signal(cohort), 100, nperseg=200)
     mid_band_power = power[:, (hertz >= 12) & (hertz < 20)].mean()
     gain = dict(zip(hertz, np.sqrt(power.mean(axis=0) / mid_band_power), strict=True))
     assert [gain[4], gain[15], gain[25]] == pytest.approx([0.5, 1, 0.5], abs=0.06)
     assert max(gain[1], gain[29], gain[45]) < 0.01
     assert "band-pass filtered from 4 to 25 Hz" in cohort.report.read_text("utf-8")
 
-    bands = StoredWindows.of(Part(cohort, Sample(cohort.participants)), SCALP).bands
+    bands = windows_of(cohort, SCALP).bands
     assert bands == {"theta": (4, 8), "alpha": (8, 12), "beta": (12, 25)}
     assert bands_of(100, bands).sum(0).tolist() == [4, 4, 14]
 
 
 @pytest.mark.parametrize("edges", [(1, 50), (0, 45), (45, 1), (1, float("nan")), 45])
 def test_an_impossible_band_is_refused(tmp_path, edges):
-    with pytest.raises(InputError, match="--band"):
+    with pytest.raises(InputError, match="^(`band`|band=)"):
         eeg.prepare(tmp_path, out=tmp_path / "c", band=edges)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"window": 5}, "--window must be between 6 and 1,200"),
-        ({"window": "long"}, "--window must be a number"),
-        ({"asr_cutoff": 0}, "--asr-cutoff must be between 1 and 1,000"),
-        ({"crop": (0, 59)}, r"--crop 0 59: .* one window \(60 s\) apart"),
-        ({"crop": 60}, "--crop takes 2 values"),
-        ({"select": "eyesclosed"}, "--select eyesclosed: write a key"),
+        ({"window": 5}, "`window` must be between 6 and 1,200"),
+        ({"window": "long"}, "`window` must be a number"),
+        ({"asr_cutoff": 0}, "`asr_cutoff` must be between 1 and 1,000"),
+        ({"crop": (0, 59)}, r"crop=\(0, 59\): .* one window \(60 s\) apart"),
+        ({"crop": 60}, "`crop` takes 2 values"),
+        ({"select": "eyesclosed"}, "select='eyesclosed': write a key"),
         ({"codes": "sex:1=male,1=female"}, "two meanings"),
-        ({"jobs": 0}, "--jobs must be between"),
+        ({"jobs": 0}, "`jobs` must be between"),
     ],
 )
 def test_an_impossible_option_is_refused_before_any_file_is_sought(tmp_path, options, message):
@@ -311,7 +299,7 @@ def test_an_older_study_serves_recordings_prepared_like_it(tmp_path, version):
     sections = signal.butter(4, 1, "highpass", fs=100, output="sos")
     expected = signal.sosfiltfilt(sections, expected, padlen=300)
     expected = stats.zscore(expected - expected.mean(axis=0), axis=1)
-    np.testing.assert_allclose(first_signal(alike), expected, atol=1e-5)
+    np.testing.assert_allclose(stored_signal(alike), expected, atol=1e-5)
     assert len(neurotrait.predict(study, alike, out=tmp_path / "p.tsv", device="cpu")) == 1
     pool = neurotrait.pool([old, alike], out=tmp_path / "pool", jobs=1)
     assert Recipe.of(pool.summary) == Recipe.of(Cohort.open(old).summary)
@@ -320,9 +308,11 @@ def test_an_older_study_serves_recordings_prepared_like_it(tmp_path, version):
     assert "Bad channels were not interpolated" in page
 
     today = cohort_of(raws, tmp_path / "today", **SHORT | {"crop": (0, 6)})
-    with pytest.raises(InputError, match=r"band 1 to 45 Hz and bad channels interpolated.*--like"):
+    with pytest.raises(
+        InputError, match=r"band 1 to 45 Hz and bad channels interpolated.*like='FOLDER'"
+    ):
         neurotrait.predict(study, today, out=tmp_path / "q.tsv", device="cpu")
-    with pytest.raises(InputError, match="--like"):
+    with pytest.raises(InputError, match="like='FOLDER'"):
         neurotrait.pool([old, today], out=tmp_path / "mixed", jobs=1)
     with pytest.raises(InputError, match="only a 1 Hz high-pass, but the other options"):
         cohort_of(raws, tmp_path / "clash", like=old, band=(1, 45))
@@ -337,10 +327,10 @@ def test_like_copies_every_choice_and_asks_about_a_pools_crop(tmp_path):
     second = cohort_of([with_ears], tmp_path / "b", like=first, crop=(0, 18), jobs=1)
     expected = Recipe(SCALP, crop=(0, 18), window=7, asr_cutoff=9, band=(2, 30))
     assert Recipe.of(second.summary) == expected
-    with pytest.raises(InputError, match=r"--crop 0 6: .* one window \(7 s\) apart"):
+    with pytest.raises(InputError, match=r"crop=\(0, 6\): .* one window \(7 s\) apart"):
         cohort_of([with_ears], tmp_path / "c", like=first, crop=(0, 6))
     pool = neurotrait.pool([first, second], out=tmp_path / "pool", jobs=1)
-    with pytest.raises(InputError, match="Add --crop"):
+    with pytest.raises(InputError, match="Add `crop`"):
         cohort_of([with_ears], tmp_path / "c", like=pool)
 
 

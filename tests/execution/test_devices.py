@@ -25,9 +25,15 @@ from neurotrait.execution.precision import true_float32, without_cudnn
 from neurotrait.execution.tasks import Task
 from neurotrait.fmri import ParcelClassifier
 from neurotrait.fmri.models import svm
-from neurotrait.fmri.models.classifier import Design, cross_validate, fit_predict
+from neurotrait.fmri.models.classifier import (
+    CrossValidation,
+    GridPoint,
+    cross_validate,
+    fit_predict,
+)
 from neurotrait.stats.nuisance import Nuisance
 from neurotrait.storage.parts import Parts, Result
+from neurotrait.study.targets import TwoClasses
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040)"
@@ -89,6 +95,7 @@ def run_tasks(workers, folder, work, count=2):
     return [parts.record(task.key) for task in tasks]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_study_falls_back_from_a_card_without_kernels(cards, cli, fmri_cohort, tmp_path):
     cards("V100")
     command = ["fmri", "study", fmri_cohort.path, "--target", "group", "--out", tmp_path]
@@ -199,6 +206,27 @@ def test_a_crowded_card_gets_fewer_workers_and_not_smaller_batches(
     assert pool_sizes == [4, 2]
     assert [record["at_once"] for record in records] == [8] * 4
     assert "CUDA out of memory). Going on with --jobs 2." in capsys.readouterr().err
+
+
+def test_the_svms_blocks_of_labellings_shrink_to_fit(monkeypatch):
+    torch.manual_seed(0)
+    points = torch.randn(40, 9)
+    labellings = torch.rand(50, 30) < 0.5
+    kernel = (torch.cdist(points, points[:30]).square() / -9).expm1()
+    unhindered = svm.decision_values(kernel[:30], kernel[30:], labellings, C=1)
+    solve = svm._Solver.solve
+    refused = []
+
+    def solve_few(solver, block, most_rounds):
+        if len(block) > 7:
+            refused.append(len(block))
+            raise torch.OutOfMemoryError
+        return solve(solver, block, most_rounds)
+
+    monkeypatch.setattr(svm._Solver, "solve", solve_few)
+    cramped = svm.decision_values(kernel[:30], kernel[30:], labellings, C=1)
+    assert refused
+    assert torch.allclose(cramped, unhindered, atol=2e-3)
 
 
 def test_cards_that_admit_no_worker_are_used_by_the_command_itself(cards, pool_sizes, tmp_path):
@@ -344,20 +372,29 @@ def test_every_model_computes_in_true_float32(coarse_products, monkeypatch):
 
         monkeypatch.setattr(holder, name, watched)
 
-    watch(training, "logits_of")
-    watch(scoring, "logits_of")
+    watch(training, "outputs_of")
+    watch(scoring, "outputs_of")
     watch(svm._Solver, "solve")
     feed = feed_of_windows(4)
     features = WINDOWS[:, 0]
-    no_nuisance = Nuisance(features[:, :0])
-    folds = np.arange(len(features)) % 3
-    design = Design(CLASSES[None], no_nuisance, folds, [], [1], [1])
+    everyone = np.ones(len(features), bool)
+    plan = CrossValidation(
+        labellings=CLASSES[None],
+        nuisance=Nuisance.none(len(features)),
+        folds=np.arange(len(features)) % 3,
+        learners=everyone,
+        inner=[],
+        Cs=[1],
+        gammas=[1],
+    )
+    target = TwoClasses("y", positive="yes", negative="no")
+    point = GridPoint(C=1, gamma=0.01)
     for compute in (
         lambda: ShallowClassifier(epochs=1, device="cpu").fit(WINDOWS, CLASSES).predict(WINDOWS),
-        lambda: Network("shallow", 2, 0.5, "cpu").gradients(feed, CLASSES),
+        lambda: Network("shallow", target, 2, 0.5, "cpu").gradients(feed, CLASSES),
         lambda: ParcelClassifier().fit(features, CLASSES),
-        lambda: cross_validate(features, design),
-        lambda: fit_predict([features], design.nuisance, CLASSES[:8], 1, 0.01, "cpu"),
+        lambda: cross_validate(lambda: [features], plan),
+        lambda: fit_predict([features], plan.nuisance, CLASSES[:8], everyone[:8], point, "cpu"),
     ):
         seen.clear()
         compute()

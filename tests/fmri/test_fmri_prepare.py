@@ -94,6 +94,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("style", WRITERS)
 def test_time_series_in_any_spelling_give_plain_pearson(tmp_path, style):
     suffix, write = WRITERS[style]
@@ -101,6 +102,7 @@ def test_time_series_in_any_spelling_give_plain_pearson(tmp_path, style):
     assert_connectomes_come_from(write_and_prepare(tmp_path, people, write, suffix), people)
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("n_volumes", [30, 48, 90])
 def test_equal_shapes_are_oriented_by_their_content(tmp_path, n_volumes, transposed):
@@ -119,7 +121,7 @@ def test_one_odd_file_does_not_turn_the_others(tmp_path):
 
 def test_an_orientation_that_nothing_shows_is_asked_for(tmp_path):
     noise = default_rng(0).standard_normal((4, 40, 60))
-    with pytest.raises(InputError, match="--time-axis"):
+    with pytest.raises(InputError, match="Give time_axis='rows'.*time_axis='columns'"):
         write_and_prepare(tmp_path, noise)
     cohort = write_and_prepare(tmp_path, noise, time_axis="columns", overwrite=False)
     assert cohort.summary["n_parcels"] == 40
@@ -135,6 +137,7 @@ def test_parcels_align_by_name(tmp_path):
     assert "(other)" in cohort.excluded["reason"].item()
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(
     ("convert", "values"),
     [
@@ -152,19 +155,21 @@ def test_matrices(tmp_path, convert, values):
     assert_connectomes_come_from(cohort, people, atol=1e-5)
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(
     "matrix_of",
     [lambda series: np.corrcoef(series.T) - np.eye(24), lambda series: np.cov(series.T)],
 )
 def test_matrices_that_are_not_plainly_r_or_z_need_values(tmp_path, matrix_of):
-    with pytest.raises(InputError, match="--values r or --values z"):
+    with pytest.raises(InputError, match="values='r' or values='z'"):
         write_and_prepare(tmp_path, [matrix_of(series) for series in simulated_series()])
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("time_axis", [None, "rows"])
 def test_values_is_refused_when_no_file_is_a_matrix(tmp_path, time_axis):
     seeds_by_targets = default_rng(0).normal(0, 0.2, (4, 40, 25))
-    with pytest.raises(InputError, match="40 by 25.*time series, leave --values out"):
+    with pytest.raises(InputError, match="40 by 25.*time series, leave `values` out"):
         write_and_prepare(tmp_path, seeds_by_targets, values="z", time_axis=time_axis)
 
 
@@ -240,6 +245,7 @@ def test_original_abide_series_give_their_connectomes(tmp_path, data, real_conne
     np.testing.assert_allclose(connectomes_of(cohort), expected, atol=1.1e-3)
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("site", ["NYU", "UCLA", "Yale", "Pitt"])
 @pytest.mark.parametrize("count", [1, 4])
 def test_real_series_show_which_way_time_runs(data, site, count):

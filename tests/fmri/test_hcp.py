@@ -165,9 +165,9 @@ def test_later_releases_give_each_resting_run_once(tmp_path, id_, subject, clean
 @pytest.mark.parametrize(
     ("subject", "name", "cleaning", "message"),
     [
-        ("HCA2_V1_MR", "rfMRI_REST1_AP", "hp0_clean_rclean_tclean", "--select proc=hp0_clean,"),
-        ("HCA2_V1_MR", "rfMRI_REST", "hp0_clean", "--select runs="),
-        ("HCA1_V2_MR", "rfMRI_REST2_AP", "hp0_clean", "--session V1"),
+        ("HCA2_V1_MR", "rfMRI_REST1_AP", "hp0_clean_rclean_tclean", "select='proc=hp0_clean',"),
+        ("HCA2_V1_MR", "rfMRI_REST", "hp0_clean", "select='runs=joined'"),
+        ("HCA1_V2_MR", "rfMRI_REST2_AP", "hp0_clean", "session='V1'"),
     ],
 )
 def test_releases_visits_and_joined_runs_are_not_mixed(tmp_path, subject, name, cleaning, message):

@@ -31,6 +31,7 @@ def prepare_four(folder, source, **options):
     return fmri.prepare(source, participants=people, out=folder / "out", **options)
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(("sources", "time_axis"), [(24, "rows"), (59, None), (3, "columns")])
 def test_sources_by_targets_give_the_connectome_of_the_sources(tmp_path, sources, time_axis):
     (tmp_path / "raw").mkdir()
@@ -68,6 +69,7 @@ ARRANGEMENTS = {
 }
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("name", ARRANGEMENTS)
 def test_other_arrangements_are_refused(name):
     tables = [ARRANGEMENTS[name]]
@@ -78,6 +80,7 @@ def test_other_arrangements_are_refused(name):
             matrices.as_matrix(values)
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("options", [{}, {"time_axis": "rows", "values": "r"}])
 def test_seeds_by_other_parcels_are_asked_about(tmp_path, options):
     with pytest.raises(InputError, match="look like correlations"):

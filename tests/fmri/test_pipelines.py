@@ -111,7 +111,7 @@ def test_fmriprep_tree_with_many_spaces(real, tmp_path, atlas, dlabel):
     assert len(cohort.excluded) == 154
     cohort = prepare(tmp_path, ids, space="fsLR", summary="mean", confounds="none")
     np.testing.assert_allclose(connectomes_of(cohort)[0], fisher_z(means[1:]), atol=1e-5)
-    with pytest.raises(InputError, match="--space MNI152NLin6Asym matches no file"):
+    with pytest.raises(InputError, match="space='MNI152NLin6Asym' matches no file"):
         prepare(tmp_path, ids, space="MNI152NLin6Asym")
     with pytest.raises(InputError, match="T1w is no standard space"):
         prepare(tmp_path, ids, space="T1w")
@@ -155,10 +155,10 @@ def test_displacement_equals_fmripreps(real):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["task-nback_space-MNI", "task-faces_space-MNI"], "faces, nback.*--task"),
-        (["ses-a_task-rest_space-MNI", "ses-b_task-rest_space-MNI"], "--session a.*--session all"),
-        (["acq-x_space-MNI", "acq-y_space-MNI"], "--select acq=x"),
-        (["space-MNI152NLin6Asym", "space-MNI152NLin2009cAsym"], "--space"),
+        (["task-nback_space-MNI", "task-faces_space-MNI"], "faces, nback.*`task`"),
+        (["ses-a_task-rest_space-MNI", "ses-b_task-rest_space-MNI"], "ses a, b.*session='all'"),
+        (["acq-x_space-MNI", "acq-y_space-MNI"], "select='acq=x'"),
+        (["space-MNI152NLin6Asym", "space-MNI152NLin2009cAsym"], "Choose with `space`"),
         (["task-rest", "task-rest_space-T1w"], "no standard space"),
     ],
 )
@@ -200,7 +200,7 @@ GIGA = ("seg-a_desc-{}_timeseries", "seg-a_meas-PearsonCorrelation_desc-{}_relma
 def test_denoising_strategies_are_never_mixed(tmp_path, template, key, second):
     strategies = {"1": ["gsr"], "2": second, "3": ["simple"]}
     expected = write_strategies(tmp_path / "raw", template, strategies)
-    with pytest.raises(InputError, match=f"--select {key}="):
+    with pytest.raises(InputError, match=f"select='{key}="):
         prepare(tmp_path, list(strategies))
     cohort = prepare(tmp_path, list(strategies), select=f"{key}=simple")
     assert cohort.excluded["participant_id"].tolist() == ["1"]
@@ -280,7 +280,7 @@ def test_an_infant_template_takes_its_own_atlas_but_no_adult_masks(tmp_path, atl
     warped = shutil.copy(atlas, tmp_path / "a_MNI152_space-MNIInfant.nii.gz")
     assert prepare(tmp_path, ["1"], atlas=warped).summary["space"] == "MNIInfant"
     write_preprocessed(tmp_path / "raw", atlas, "MNIInfant_cohort-2", "2", with_csf=False)
-    with pytest.raises(InputError, match="several ages.*--select cohort=1"):
+    with pytest.raises(InputError, match="several ages.*select='cohort=1'"):
         prepare(tmp_path, ["1", "2"], atlas=atlas)
     with pytest.raises(InputError, match="csf, and the adult template's masks do not fit"):
         prepare(tmp_path, ["1", "2"], atlas=atlas, select="cohort=2")
@@ -296,7 +296,7 @@ def test_a_study_of_infants_is_neither_drawn_nor_decoded_as_adults(tmp_path, atl
     study = fmri.study(cohort, participants=pd.DataFrame(table), out=tmp_path / "s", **options)
     assert study.has("maps/balanced_accuracy.nii.gz")
     assert "Where in the brain" not in report_of(study)
-    with pytest.raises(InputError, match="is in MNIInfant.*--decode none"):
+    with pytest.raises(InputError, match="is in MNIInfant.*decode='none'"):
         fmri.interpret(study)
 
 
@@ -362,7 +362,7 @@ def test_xcpd_trees(real, tmp_path, listing, task):
             table.to_csv(file, sep="\t", index=False, na_rep="n/a")
             if task is None or task in file.name:
                 expected.append(fisher_z(series[~flagged]))
-    with pytest.raises(InputError, match="4S156Parcels.*--atlas"):
+    with pytest.raises(InputError, match="4S156Parcels.*`atlas`"):
         prepare(tmp_path, ["01"], task=task)
     cohort = prepare(tmp_path, ["01"], task=task, atlas="4S156Parcels")
     assert (len(expected), len(cohort.excluded)) == (2, 0)

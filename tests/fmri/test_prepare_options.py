@@ -35,18 +35,18 @@ def test_importing_the_options_loads_neither_numpy_nor_pandas():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"max_dead": 1.5}, "--max-dead must be between 0 and 1"),
-        ({"min_coverage": float("nan")}, "--min-coverage must be between"),
-        ({"drop_volumes": 2.5}, "--drop-volumes must be a whole number"),
-        ({"tr": 2000}, "--tr must be between 0.05 and 20"),
-        ({"censor": 0}, "--censor must be between"),
-        ({"max_fd": "0.5"}, "--max-fd must be a number"),
+        ({"max_dead": 1.5}, "`max_dead` must be between 0 and 1"),
+        ({"min_coverage": float("nan")}, "`min_coverage` must be between"),
+        ({"drop_volumes": 2.5}, "`drop_volumes` must be a whole number"),
+        ({"tr": 2000}, "`tr` must be between 0.05 and 20"),
+        ({"censor": 0}, "`censor` must be between"),
+        ({"max_fd": "0.5"}, "`max_fd` must be a number"),
         ({"band": (0.1, 0.01)}, "give the lower, then the higher"),
-        ({"band": (0.01, 0.1, 0.2)}, "--band takes 2 values"),
-        ({"select": "mb4"}, "--select mb4: write a key"),
+        ({"band": (0.01, 0.1, 0.2)}, "`band` takes 2 values"),
+        ({"select": "mb4"}, "select='mb4': write a key"),
         ({"codes": ["sex:1=male", "SEX:1=female"]}, "two meanings"),
-        ({"atlas_names": "names.tsv"}, "--atlas-names needs the --atlas"),
-        ({"jobs": 0}, "--jobs must be between"),
+        ({"atlas_names": "names.tsv"}, "`atlas_names` needs the `atlas`"),
+        ({"jobs": 0}, "`jobs` must be between"),
     ],
 )
 def test_bad_options_are_refused_before_any_file_is_sought(tmp_path, given, message):
