@@ -104,20 +104,39 @@ def test_resampling_never_crosses_the_validation_split(paper, name):
     assert (others["copies"] == 0).all()
 
 
-def test_pathology_is_at_chance_and_its_subgroups_equal_scipy(paper):
-    study = paper["pathology-nmt"]
-    assert study.summary["ci_low"] < 0.5 < study.summary["ci_high"]
-
+def checked_gap(study, column, first, second):
+    """Compare the gap between two subgroups with SciPy's t-test, and return its row."""
     rows = study.predictions.merge(study.participants)
     rows["is_right"] = rows["truth"] == rows["predicted"]
-    accuracies = rows.groupby(["sex", "seed", "truth"])["is_right"].mean()
-    expected = stats.ttest_ind(accuracies["female"], accuracies["male"])
+    accuracies = rows.groupby([column, "seed", "truth"])["is_right"].mean()
+    expected = stats.ttest_ind(accuracies[first], accuracies[second])
     gap = study.table("subgroup_gaps").iloc[0]
     assert gap["seed_t"] == pytest.approx(expected.statistic)
     assert gap["seed_p"] == pytest.approx(expected.pvalue)
     assert gap["seed_df"] == 6
-    assert gap["gap"] == pytest.approx(accuracies["female"].mean() - accuracies["male"].mean())
+    assert gap["gap"] == pytest.approx(accuracies[first].mean() - accuracies[second].mean())
     assert gap["ci_low"] < gap["gap"] < gap["ci_high"]
+    return gap
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_planted_gap_between_subgroups_equals_scipy(paper, tmp_path):
+    """At one site, three of the test people have the wrong label."""
+    people = paper["nmt"].participants
+    table = people[["participant_id"]].assign(
+        label=people["sex"], site=np.resize(["careful", "careful", "sloppy", "sloppy"], len(people))
+    )
+    mislabelled = table.index[(table["site"] == "sloppy") & (people["split"] == "eval")][:3]
+    table.loc[mislabelled, "label"] = people["sex"].map({"female": "male", "male": "female"})
+    options = QUICK | {"target": "label", "by": "site", "seeds": 2, "epochs": 4, "batch_size": 8}
+    study = eeg.study(paper["nmt"], participants=table, out=tmp_path, **options)
+    assert checked_gap(study, "site", "careful", "sloppy")["gap"] > 0.1
+
+
+def test_pathology_is_at_chance_and_its_subgroups_equal_scipy(paper):
+    study = paper["pathology-nmt"]
+    assert study.summary["ci_low"] < 0.5 < study.summary["ci_high"]
+    checked_gap(study, "sex", "female", "male")
 
     classes = study.table("subgroup_classes")
     assert classes["n"].tolist() == [6, 6, 6, 6]
@@ -200,6 +219,7 @@ def test_gradients_equal_braindecodes_at_any_batch_size(paper, device):
     slopes = (positive - negative) * windows.length / 2  # (windows, channels, frequencies)
     from_8_to_12_hz = slopes[:, :, 48:72].mean((0, 2))
     alpha = list(windows.bands).index("alpha")
+    assert np.abs(from_8_to_12_hz).max() > 0.01  # so that the tolerance is a small part of it
     np.testing.assert_allclose(gradients[0, :, alpha], from_8_to_12_hz, atol=1e-4)
 
 
