@@ -27,8 +27,6 @@ from neurotrait.study.design.permutations import fixed_labellings
 from neurotrait.study.design.records import Scheme
 from neurotrait.study.models import Store
 from neurotrait.study.people.sample import Sample
-from neurotrait.study.summary import SampleSummary, read_summary
-from neurotrait.study.targets import stored_target
 from neurotrait.tables.ids import ID
 
 _OPTIONS_THAT_MUST_AGREE = (
@@ -117,9 +115,9 @@ def compare_with_subsamples(
     _check_comparable(study, matched, "--matched")
     _check_comparable(study, pool, "--pool")
     _check_drawn_from(matched, pool)
-    matched_summary = read_summary(matched, SampleSummary)
-    measure = stored_target(matched_summary).measure
-    sizes = matched_summary.classes
+    matched_sample = Sample.of_study(matched)
+    measure = matched_sample.target.measure
+    sizes = [len(rows) for rows in _classes_by_side(matched_sample)]
     subsamples = _subsample_accuracies(draft, study, pool, parcels, sizes, n_subsamples, workers)
 
     by_label = matched.parcels.set_index("parcel")[measure]
@@ -141,7 +139,7 @@ def compare_with_subsamples(
     return MatchedComparison(
         name=matched.name,
         pool=pool.name,
-        n_participants=sum(sizes.values()),
+        n_participants=sum(sizes),
         over="significant" if is_significant.any() else "all",
         full=float(parcels[measure][averaged].mean()),
         balanced_accuracy=float(in_matched[averaged].mean()),
@@ -151,16 +149,29 @@ def compare_with_subsamples(
     )
 
 
+def _classes_by_side(sample: Sample) -> list[np.ndarray]:
+    """Return the rows of each class, apart for each side of a `split` column if there is one.
+
+    Accuracy depends on how many people train, so a subsample keeps the size of each side too.
+    """
+    sides = [~sample.set_aside, sample.set_aside] if sample.split else [~sample.set_aside]
+    classes = sample.target.named_strata(sample.labels).values()
+    return [np.flatnonzero(members & side) for members in classes for side in sides]
+
+
 def _subsample_accuracies(
     draft: Draft,
     study: Study,
     pool: Study,
     parcels: pd.DataFrame,
-    sizes: dict[str, int],
+    sizes: list[int],
     n_subsamples: int,
     workers: Workers,
 ) -> np.ndarray:
-    """Cross-validate the parcels in subsamples of the pool: (subsamples, parcels)."""
+    """Cross-validate the parcels in subsamples of the pool: (subsamples, parcels).
+
+    `sizes` says how many to draw from each of the pool's `_classes_by_side`.
+    """
     options = study.manifest["options"]
     sample = Sample.of_study(pool)
     usable = UsableParcels.of(Subset(pool, sample.table))
@@ -177,8 +188,8 @@ def _subsample_accuracies(
     for number in range(n_subsamples):
         rng = streams.SUBSAMPLES.generator(scheme.seed, number)
         drawn = [
-            rng.permutation(np.flatnonzero(members))[: sizes[name]]
-            for name, members in sample.target.named_strata(sample.labels).items()
+            rng.permutation(members)[:size]
+            for members, size in zip(_classes_by_side(sample), sizes, strict=True)
         ]
         jobs.append(resampler.job(f"subsample {number}", np.sort(np.concatenate(drawn)), rng))
     tasks = [task for job in jobs for task in PARCELS.tasks(job)]
