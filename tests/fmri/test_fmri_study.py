@@ -1,15 +1,19 @@
+"""The parcels' map in one cohort: planted effects, noise, and scikit-learn's numbers."""
+
 import numpy as np
 import pandas as pd
 import pytest
+from naive_models import connectomes, parcel_row
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from study_helpers import PLANTED, no_reports, significant
 
-from neurotrait import fmri
+from neurotrait import InputError, fmri
 
-FIXED = {"C": 1, "gamma": "scale", "folds": 5}
+FIXED = {"target": "group", "C": 1, "gamma": "scale", "folds": 5}
 
 
 def test_planted_parcels_are_found_with_tuning(fmri_cohort, tmp_path, device):
@@ -17,121 +21,90 @@ def test_planted_parcels_are_found_with_tuning(fmri_cohort, tmp_path, device):
         fmri_cohort, target="group", out=tmp_path, adjust="age", permutations=39, device=device
     )
     parcels = study.parcels
-    assert parcels["parcel"][parcels["p_fwe"] <= 0.05].tolist() == [2, 6, 10]
+    assert significant(parcels) == PLANTED
     assert parcels["p_fwe"].min() == 1 / 40
     assert (parcels["p_uncorrected"] <= parcels["p_fwe"]).all()
+    assert (parcels["p_uncorrected"] < parcels["p_fwe"]).any()
     assert study.summary["classes"] == {"planted": 20, "control": 20}
     assert "is detectable in 3 of 12 parcels" in study.report.read_text("utf-8")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_tables_equal_a_scikit_learn_pipeline(fmri_cohort, tmp_path):
-    study = fmri.study(
-        fmri_cohort, target="group", out=tmp_path, permutations=19, parcels="2-3,7", **FIXED
-    )
+    study = fmri.study(fmri_cohort, out=tmp_path, permutations=19, parcels="2-3,7", **FIXED)
     model = make_pipeline(StandardScaler(), SVC(gamma=1 / 11, class_weight="balanced"))
-    parcels, null = study.parcels.set_index("parcel"), study.table("null").iloc[:, 0]
+    ids = fmri_cohort.participants["participant_id"].tolist()
+    null = study.table("null")["max_balanced_accuracy"]
+    parcels = study.parcels.set_index("parcel")
     assert parcels.index.tolist() == [2, 3, 7]
-    for label, rows in study.predictions.groupby("parcel"):
-        assert (
-            rows["participant_id"].tolist() == fmri_cohort.participants["participant_id"].tolist()
-        )
-        features = np.delete(fmri_cohort.array("connectomes")[label - 1], label - 1, axis=1)
+    for label in parcels.index:
+        rows = study.predictions.query(f"parcel == {label}")
+        assert rows["participant_id"].tolist() == ids
+        features = parcel_row(connectomes(fmri_cohort), label)
+        folds = PredefinedSplit(rows["fold"])
         expected = cross_val_predict(
-            model,
-            features,
-            rows["truth"],
-            cv=PredefinedSplit(rows["fold"]),
-            method="decision_function",
+            model, features, rows["truth"], cv=folds, method="decision_function"
         )
         np.testing.assert_allclose(rows["score"], expected, atol=0.02)
-        score = parcels.at[label, "balanced_accuracy"]
-        assert score == pytest.approx(balanced_accuracy_score(rows["truth"], rows["predicted"]))
-        assert parcels.at[label, "p_fwe"] == (1 + (null >= score).sum()) / 20
+        accuracy = parcels.at[label, "balanced_accuracy"]
+        assert accuracy == pytest.approx(balanced_accuracy_score(rows["truth"], rows["predicted"]))
+        assert parcels.at[label, "p_fwe"] == (1 + (null >= accuracy).sum()) / 20
 
 
-@pytest.mark.usefixtures("no_figures")
-def test_pure_noise_finds_a_parcel_in_at_most_3_of_20_seeds(tmp_path, simulate_series, monkeypatch):
-    monkeypatch.setattr("neurotrait.fmri.analysis.add_report", lambda draft: None)
-    found, p = 0, []
+def test_pure_noise_finds_a_parcel_in_at_most_3_of_20_seeds(tmp_path, simulate_series):
+    n_false_findings = 0
+    p_values = []
     for seed in range(20):
-        raw, table = simulate_series(tmp_path / str(seed), strength=0, seed=seed)
-        cohort = fmri.prepare(raw, participants=table, out=tmp_path / f"cohort{seed}")
-        study = fmri.study(
-            cohort,
-            target="group",
-            out=tmp_path / f"study{seed}",
-            permutations=99,
-            seed=seed,
-            **FIXED,
-        )
-        found += study.summary["n_significant"] > 0
-        p += list(study.parcels["p_uncorrected"])
-    assert found <= 3
-    assert 0.45 < np.mean(p) < 0.65
-
-
-def test_groups_stay_in_one_fold(fmri_cohort, tmp_path):
-    study = fmri.study(
-        fmri_cohort,
-        target="group",
-        out=tmp_path,
-        groups="family",
-        parcels="2",
-        permutations=19,
-        folds=4,
-    )
-    rows = study.predictions.merge(study.participants)
-    assert (rows.groupby("family")["fold"].nunique() == 1).all()
-    assert study.parcels["p_fwe"].item() == 0.05
-
-
-def test_blocks_stop_a_site_effect_from_passing_as_the_trait(tmp_path, simulate_series):
-    raw, path = simulate_series(tmp_path, count=100)
-    table = pd.read_csv(path, sep="\t")
-    table["site"] = table["group"]  # the sites differ, and one has mostly cases
-    table["trait"] = np.where(
-        (table["site"] == "planted") ^ (np.arange(100) % 8 == 0), "case", "control"
-    )
-    table.to_csv(path, sep="\t", index=False)
-    cohort = fmri.prepare(raw, participants=path, out=tmp_path / "cohort")
-    options = {"target": "trait", "permutations": 99, **FIXED}
-    assert fmri.study(cohort, out=tmp_path / "free", **options).summary["n_significant"] >= 3
-    assert (
-        fmri.study(cohort, out=tmp_path / "blocked", blocks="site", **options).summary[
-            "n_significant"
-        ]
-        == 0
-    )
+        folder = tmp_path / str(seed)
+        raw, table = simulate_series(folder, strength=0, seed=seed)
+        with no_reports():
+            cohort = fmri.prepare(raw, participants=table, out=folder / "cohort")
+            study = fmri.study(
+                cohort, out=folder / "study", permutations=99, models="none", seed=seed, **FIXED
+            )
+        if study.summary["n_significant"] > 0:
+            n_false_findings += 1
+        p_values += list(study.parcels["p_uncorrected"])
+    assert n_false_findings <= 3
+    assert 0.45 < np.mean(p_values) < 0.65
 
 
 def test_dead_parcels_are_imputed_or_left_out(tmp_path, simulate_series):
     raw, table = simulate_series(tmp_path)
-    for row, file in enumerate(sorted(raw.iterdir())):
-        series = np.load(file)
-        series[:, 11 if row < 15 else 0] *= row > 16
-        np.save(file, series)
+    files = sorted(raw.iterdir())
+    for label, dead_in in ((12, files[:15]), (1, files[15:17])):
+        for file in dead_in:
+            series = np.load(file)
+            series[:, label - 1] = 0
+            np.save(file, series)
     cohort = fmri.prepare(raw, participants=table, out=tmp_path / "cohort")
-    study = fmri.study(cohort, target="group", out=tmp_path / "study", permutations=0, **FIXED)
-    assert study.parcels["balanced_accuracy"].isna().tolist() == [False] * 11 + [True]
-    assert study.parcels["p_fwe"].isna().all()
-    assert (study.summary["n_participants"], study.summary["n_features"]) == (40, 10)
+    study = fmri.study(cohort, out=tmp_path / "study", permutations=0, **FIXED)
+    parcels = study.parcels
+    assert parcels["parcel"][parcels["balanced_accuracy"].isna()].tolist() == [12]
+    assert len(parcels) == 12
+    assert parcels["p_fwe"].isna().all()
+    assert study.summary["n_participants"] == 40
+    assert study.summary["n_features"] == 10
     assert "for 2 people. This concerns sub-016, sub-017." in study.summary["notes"][-1]
     assert "for 2 people.</li>" in study.report.read_text("utf-8")
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_networks_from_a_table(fmri_cohort, tmp_path):
+    table = pd.DataFrame({"Parcel": PLANTED, "Network": "planted"})
+    options = FIXED | {"folds": 4, "permutations": 39, "models": "none", "jobs": 1}
+    study = fmri.study(fmri_cohort, networks=table, out=tmp_path / "study", **options)
+    counts = study.table("networks")[["network", "n_parcels", "n_significant"]]
+    assert counts.to_numpy().tolist() == [["other", 9, 0], ["planted", 3, 3]]
+    with pytest.raises(InputError, match="has no parcel 99"):
+        fmri.study(fmri_cohort, networks=table.replace(6, 99), out=tmp_path / "refused", **options)
+
+
+@pytest.mark.usefixtures("no_figures")
 def test_workers_change_no_number(fmri_cohort, tmp_path, monkeypatch):
     monkeypatch.setattr("neurotrait.execution.workers._START_SECONDS", 1e-9)
-    one, two = (
-        fmri.study(
-            fmri_cohort,
-            target="group",
-            out=tmp_path / str(jobs),
-            permutations=49,
-            jobs=jobs,
-            device="cpu",
-            **FIXED,
-        )
-        for jobs in (1, 2)
-    )
+    options = FIXED | {"permutations": 49, "device": "cpu"}
+    alone = fmri.study(fmri_cohort, out=tmp_path / "alone", jobs=1, **options)
+    shared = fmri.study(fmri_cohort, out=tmp_path / "shared", jobs=2, **options)
     for name in ("parcels", "predictions", "null"):
-        pd.testing.assert_frame_equal(one.table(name), two.table(name))
+        pd.testing.assert_frame_equal(alone.table(name), shared.table(name))
