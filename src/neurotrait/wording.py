@@ -33,22 +33,22 @@ _COMMAND = r"`(?P<group>fmri|eeg) (?P<name>[a-z]+)(?: (?P<flags>--[^`]+))?`"
 _NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]\d+)?|nan|-?inf"
 
 _END = r"(?=[.,:;)]*(?:\s|$))"
+"""Looks ahead for the end of a word, which may have punctuation after it."""
 _WORD = rf"(?!--|\(|(?:{'|'.join(PROSE)}){_END})\S*?[^\s.,:;)]{_END}"
+"""One word of a value: not a flag, an opening bracket or a word of `PROSE`."""
 _WORDS = rf"{_WORD}(?: {_WORD})*"
 _VALUES = (
-    # In quotes for the shell: --select 'file=*.csv'
-    rf" '(?P<value>[^']+)'{_END}",
-    # A table in memory, which has no name to show.
-    r" the data frame(?P<value>)",
-    # Several before a colon: --models svm, ridge: give ...
-    rf" (?P<value>{_WORDS}(?:, {_WORDS})*)(?=: )",
-    # A condition, on a column of any name: --where Age (years)=VALUE
-    rf" (?P<value>(?={_WORD})(?:(?!--|[.,:] )[^=])*[^\s=]=\S*?[^\s.,:;)]){_END}",
-    # Any other: --score-for healthy control
-    rf" (?P<value>{_WORDS})",
+    rf" '(?P<value>[^']+)'{_END}",  # --select 'file=*.csv'
+    rf" (?P<value>{_WORDS}(?:, {_WORDS})*)(?=: )",  # --models svm, ridge: give ...
+    rf" (?P<value>{_WORDS})",  # --score-for healthy control
 )
+_CONDITION = rf" (?P<value>(?={_WORD})(?:(?!--|[.,:] )[^=])*[^\s=]=\S*?[^\s.,:;)]){_END}"
+"""Anything in this clause up to an equals sign, and one word more: --where Age (years)=VALUE"""
+
+_TAKE_PAIRS = ("band", "crop")
+_TAKE_CONDITIONS = ("where", "test_where", "codes")
+_NAMELESS_TABLE = " the data frame"
 _PROSE_AS_VALUE = {"time_axis": ["columns"]}
-_PAIRS = ("band", "crop")
 
 
 def learn_arguments(command: Callable[..., Any]) -> None:
@@ -63,7 +63,7 @@ def learn_arguments(command: Callable[..., Any]) -> None:
 def python_wording(given: Mapping[str, Any]) -> Iterator[None]:
     """Have any `InputError` name arguments instead of flags. `given` holds the caller's arguments.
 
-    Of nested calls the innermost words the error, as a plan's step knows its own arguments best.
+    In nested calls, such as a plan and its step, only the innermost rewords the error.
     """
     try:
         yield
@@ -115,15 +115,15 @@ def _our_flags(message: str, given: Mapping[str, Any]) -> Iterator[re.Match[str]
 
 def _argument(name: str, following: str, given: Any) -> tuple[str, int]:
     """Return the argument, and how many of the `following` characters were its value."""
-    known = [*_texts(given), *_PROSE_AS_VALUE.get(name, [])]
-    echo = _longest(following, [rf" (?P<value>{re.escape(text)}){_END}" for text in known])
-    other = _longest(following, _VALUES)
-    if echo and (other is None or echo.end() >= other.end()):
-        return f"{name}={echo['value']!r}", echo.end()
-    if other and other["value"]:
-        return f"{name}={_literal(name, other['value'])}", other.end()
-    if other:
-        return f"`{name}`", other.end()
+    if following.startswith(_NAMELESS_TABLE):
+        return f"`{name}`", len(_NAMELESS_TABLE)
+    texts = [*_texts(given), *_PROSE_AS_VALUE.get(name, [])]
+    known = _longest(following, [rf" (?P<value>{re.escape(text)}){_END}" for text in texts])
+    guessed = _longest(following, [*_VALUES, _CONDITION] if name in _TAKE_CONDITIONS else _VALUES)
+    if known and (guessed is None or known.end() >= guessed.end()):
+        return f"{name}={known['value']!r}", known.end()
+    if guessed:
+        return f"{name}={_literal(name, guessed['value'])}", guessed.end()
     if _means_true(name, following, given):
         return f"{name}=True", 0
     return f"`{name}`", 0
@@ -143,7 +143,7 @@ def _longest(text: str, patterns: Iterable[str]) -> re.Match[str] | None:
 
 def _literal(name: str, value: str) -> str:
     """Write a value from the command line as a number, a pair of numbers or a string."""
-    if name in _PAIRS:
+    if name in _TAKE_PAIRS:
         return f"({value.replace(' ', ', ')})"
     if re.fullmatch(_NUMBER, value):
         return value

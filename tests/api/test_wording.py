@@ -59,6 +59,7 @@ def refusal(function, *arguments, **options):
         ("--models svm, ridge: give", "models='svm, ridge': give"),
         ("Give --time-axis rows (one row each)", "Give time_axis='rows' (one row each)"),
         ("or --time-axis columns.", "or time_axis='columns'."),
+        ("--device cuda failed (code=3).", "device='cuda' failed (code=3)."),
         # Commands.
         ("Run `fmri interpret` again.", "Run `fmri.interpret` again."),
         ("`eeg prepare --like FOLDER` follows", "`eeg.prepare(like='FOLDER')` follows"),
@@ -150,7 +151,7 @@ def test_a_command_keeps_both_wordings(fmri_cohort, cli):
     assert (str(copy), copy.for_command_line) == (str(error), error.for_command_line)
 
 
-def test_the_advice_works_when_it_is_pasted_into_the_call(fmri_cohort):
+def test_following_the_advice_on_a_switch_works(fmri_cohort):
     table = fmri_cohort.participants
     neurotrait.match(table, target="group", on="age", out="pairs.tsv")
     error = refusal(neurotrait.match, table, target="group", exact="site", out="pairs.tsv")
