@@ -18,9 +18,9 @@ from neurotrait.errors import InputError, shorten
 
 PROSE = (
     "a", "and", "cannot", "cohort", "column", "columns", "compares", "does", "excludes", "exists",
-    "failed", "for", "gives", "has", "if", "is", "leaves", "mends", "must", "need", "needs", "no",
-    "on", "or", "out", "requires", "says", "specified", "table", "takes", "that", "to", "was",
-    "whose", "would",
+    "failed", "for", "gives", "has", "if", "is", "leaves", "matches", "mends", "must", "need",
+    "needs", "no", "on", "or", "out", "requires", "says", "specified", "table", "takes", "that",
+    "to", "was", "whose", "would",
 )  # fmt: skip
 """The words with which messages go on after a flag or its value."""
 
