@@ -1,4 +1,4 @@
-"""What the comparisons add to SciPy's: missing values, and samples that are too small."""
+"""The classical comparisons: their formulas, missing values, and samples that are too small."""
 
 import subprocess
 import sys
@@ -6,11 +6,30 @@ import sys
 import numpy as np
 import pytest
 from numpy import nan
-from scipy import stats
+from scipy import special, stats
 
-from neurotrait.stats.comparisons import false_discovery, rank_correlations, ranks, welch
+from neurotrait.stats.comparisons import (
+    below_the_rest,
+    false_discovery,
+    overlap,
+    rank_correlations,
+    ranks,
+    welch,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def test_welch_equals_its_formulas():
+    rng = np.random.default_rng(0)
+    first = rng.standard_normal((30, 40))
+    second = rng.normal(0.5, 2, (20, 40))
+    v1 = first.var(0, ddof=1) / 30
+    v2 = second.var(0, ddof=1) / 20
+    t = (first.mean(0) - second.mean(0)) / np.sqrt(v1 + v2)
+    freedom = (v1 + v2) ** 2 / (v1**2 / 29 + v2**2 / 19)
+    p = special.betainc(freedom / 2, 1 / 2, freedom / (freedom + t**2))
+    np.testing.assert_allclose(welch(first, second), [t, freedom, p])
 
 
 def test_welch_skips_each_columns_missing_values():
@@ -68,6 +87,20 @@ def test_ranks_of_vectors(values, expected):
     np.testing.assert_array_equal(ranks(np.array(values)), np.array(expected, float), strict=True)
 
 
+def test_rank_correlations_equal_pearsons_of_counted_ranks():
+    def counted_ranks(values):
+        n_below = (values < values[:, None]).sum(1)
+        n_equal = (values == values[:, None]).sum(1)
+        return n_below + (n_equal + 1) / 2
+
+    rng = np.random.default_rng(0)
+    tied = rng.standard_normal(40).round()
+    maps = (tied[:, None] + rng.normal(0, 2, (40, 3))).round(1)
+    expected = [np.corrcoef(counted_ranks(tied), counted_ranks(values))[0, 1] for values in maps.T]
+    np.testing.assert_allclose(rank_correlations(tied, maps), expected)
+    assert rank_correlations(tied, maps[:, 0]) == pytest.approx(expected[0])
+
+
 @pytest.mark.parametrize("fixed", [[], [1], [1, 2], [5, 5, 5]])
 def test_rank_correlations_are_unknown_for_a_short_or_constant_map(fixed):
     maps = np.random.default_rng(0).random((len(fixed), 2))
@@ -85,6 +118,29 @@ def test_rank_correlations_are_unknown_for_a_short_or_constant_map(fixed):
 )
 def test_false_discovery_counts_only_the_known_p_values(p, expected):
     np.testing.assert_allclose(false_discovery(np.array(p)), expected)
+
+
+def test_false_discovery_equals_its_definition():
+    """A test's adjusted p is the lowest rate that any threshold at or above its p would give."""
+    p = np.random.default_rng(0).random(40) ** 3
+    rate_at_threshold = np.array([len(p) * threshold / (p <= threshold).sum() for threshold in p])
+    expected = [rate_at_threshold[p >= value].min() for value in p]
+    np.testing.assert_allclose(false_discovery(np.append(nan, p)), [nan, *expected])
+
+
+def test_overlap_equals_that_of_scipys_densities():
+    rng = np.random.default_rng(0)
+    first = rng.standard_normal(40)
+    second = rng.normal(0.5, 2, 40)
+    grid = np.linspace(-12, 12, 4001)
+    shared = np.minimum(stats.gaussian_kde(first)(grid), stats.gaussian_kde(second)(grid))
+    assert overlap(first, second) == pytest.approx(np.trapezoid(shared, grid), abs=1e-3)
+
+
+def test_below_the_rest_equals_students_test_of_a_sample_of_one():
+    others = np.random.default_rng(0).standard_normal(40)
+    expected = stats.ttest_ind([-1], others, alternative="less").pvalue
+    assert below_the_rest(-1, others) == pytest.approx(expected)
 
 
 def test_importing_the_comparisons_leaves_scipys_statistics_unloaded():

@@ -20,7 +20,7 @@ _MOST_SEARCHES = 6
 _ROUNDING_MARGIN = 0.999
 """The solver may pass a bound by a little, so it is given this share of it."""
 
-_SPARE = 0
+SPARE = 0
 """The sample number of a pair that is in no sample."""
 _MOST_EXCHANGES = 2000
 _MOST_FAILURES = 5
@@ -266,7 +266,7 @@ def _balance_of_samples(
     mean_gaps = np.zeros(shape)
     yardsticks = np.full(shape, np.inf)
     for number in range(len(sizes)):
-        if number != _SPARE:
+        if number != SPARE:
             members = np.flatnonzero(samples == number)
             mean_gaps[number] = gaps[members].mean(0)
             yardsticks[number] = _yardstick(scaled, pairs[members])
