@@ -7,51 +7,91 @@ Coverage is a fault under 93%. The exit status is 1 if there is any.
 import argparse
 import sys
 import zlib
-from itertools import starmap
+from functools import partial
+from typing import NamedTuple
 
 import common  # noqa: F401  (first, as it limits the threads)
 import loky
 import numpy as np
 import pandas as pd
-from null_studies import DESIGNS, Claim, Find
+from null_studies import DESIGNS, Finding, Interval
 from scipy import stats
 
+FALSE_POSITIVES = "false positives"
+COVERAGE = "coverage"
+POWER = "power"
 
-def run_one(design, index):
-    return DESIGNS[design](np.random.default_rng([zlib.crc32(design.encode()), index]))
-
-
-def summarise(design, studies):
-    """Yield a row for each outcome. Of several intervals under one name, the worst counts."""
-    for name in studies[0]:
-        values = [study[name] for study in studies]
-        if isinstance(values[0], Claim | Find):
-            kind, count = "power" if isinstance(values[0], Find) else "false positives", sum(values)
-        else:
-            value, low, high = np.reshape(values, (len(values), -1, 3)).T
-            mean = value.mean(1, keepdims=True)
-            kind, count = "coverage", ((low <= mean) & (mean <= high)).sum(1).min()
-        yield {"design": design, "outcome": name, "kind": kind, "count": count, "of": len(values)}
+_MOST_FALSE_POSITIVES = 0.05
+_LEAST_COVERAGE = 0.93
+_RISK_OF_FALSE_FAULT = 0.05
 
 
-def judge(rows):
-    table = pd.DataFrame(rows)
-    tests = [stats.binomtest(*own) for own in table[["count", "of"]].to_numpy()]
-    used = ~(table["design"] + table["outcome"]).str.contains("not used")
-    rates = (table["kind"] == "false positives") & used
-    # One-sided, so the two-sided interval takes twice the share.
-    bounds = np.array([test.proportion_ci(1 - 0.1 / max(1, rates.sum())).low for test in tests])
-    table["rate"] = table["count"] / table["of"]
+class Tally(NamedTuple):
+    """In how many of a design's studies a finding was made, or an interval covered."""
+
+    design: str
+    outcome: str
+    kind: str
+    n_hits: int
+    n_studies: int
+
+
+def run_study(design, number):
+    """Run one of a design's studies, which is the same on every machine and in any order."""
+    seed_of_design = zlib.crc32(design.encode())
+    return DESIGNS[design](np.random.default_rng([seed_of_design, number]))
+
+
+def calibrate(designs, n_studies, map_function=map):
+    """Yield a `Tally` for each outcome of each design."""
+    for design in designs:
+        studies = list(map_function(partial(run_study, design), range(n_studies)))
+        for name in studies[0]:
+            outcomes = [study[name] for study in studies]
+            if isinstance(outcomes[0], Finding):
+                kind = POWER if outcomes[0].is_true else FALSE_POSITIVES
+                n_hits = sum(finding.is_made for finding in outcomes)
+            else:
+                kind = COVERAGE
+                n_hits = _count_covering(outcomes)
+            yield Tally(design, name, kind, n_hits, n_studies)
+
+
+def _count_covering(intervals):
+    """Count the studies whose interval covers the mean score. Of several, the worst counts."""
+    by_study = np.reshape(intervals, (len(intervals), -1, len(Interval._fields)))
+    value, low, high = by_study.T  # each is (a study's intervals, studies)
+    mean = value.mean(1, keepdims=True)
+    covers = (low <= mean) & (mean <= high)
+    return covers.sum(1).min()
+
+
+def judge(tallies):
+    """Return the tallies as a table, with the columns `rate`, `low`, `high` and `fault`."""
+    table = pd.DataFrame(tallies)
+    table["rate"] = table["n_hits"] / table["n_studies"]
+    tests = list(map(stats.binomtest, table["n_hits"], table["n_studies"]))
     table[["low", "high"]] = [tuple(test.proportion_ci()) for test in tests]
-    table["fault"] = rates & (bounds > 0.05) | (table["kind"] == "coverage") & (
-        table["rate"] < 0.93
-    )
+
+    is_used = ~(table["design"] + table["outcome"]).str.contains("not used")
+    is_error_rate = is_used & (table["kind"] == FALSE_POSITIVES)
+    # The bound is one-sided, so the two-sided interval takes twice the risk.
+    confidence = 1 - 2 * _RISK_OF_FALSE_FAULT / max(1, is_error_rate.sum())
+    bounds = np.array([test.proportion_ci(confidence).low for test in tests])
+    errs_too_often = is_error_rate & (bounds > _MOST_FALSE_POSITIVES)
+    covers_too_rarely = (table["kind"] == COVERAGE) & (table["rate"] < _LEAST_COVERAGE)
+    table["fault"] = errs_too_often | covers_too_rarely
     return table
 
 
-def calibrate(designs, count, run=starmap):
-    for design in designs:
-        yield from summarise(design, list(run(run_one, [(design, i) for i in range(count)])))
+def _print_tables(table):
+    for kind, rows in table.groupby("kind", sort=False):
+        print(f"\n| Design | Outcome | {kind.capitalize()}, % (95% interval) |\n|---|---|---|")
+        for row in rows.itertuples():
+            rate = f"{100 * row.rate:.1f} ({100 * row.low:.1f}-{100 * row.high:.1f})"
+            if row.fault:
+                rate += " **fault**"
+            print(f"| {row.design} | {row.outcome} | {rate} |")
 
 
 def main():
@@ -60,21 +100,17 @@ def main():
     parser.add_argument("--studies", type=int, default=400)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
-    designs = [name for name in DESIGNS if any(part in name for part in options.only or [""])]
-    pool, rows = loky.get_reusable_executor(options.jobs), []
+    designs = list(DESIGNS)
+    if options.only:
+        designs = [name for name in designs if any(part in name for part in options.only)]
 
-    def run(function, arguments):
-        return pool.map(function, *zip(*arguments, strict=True), chunksize=10)
-
-    for row in calibrate(designs, options.studies, run):
-        print(*row.values(), file=sys.stderr)
-        rows.append(row)
-    table = judge(rows)
-    for kind, own in table.groupby("kind", sort=False):
-        print(f"\n| Design | Outcome | {kind.capitalize()}, % (95% interval) |\n|---|---|---|")
-        for row in own.itertuples():
-            rate = f"{100 * row.rate:.1f} ({100 * row.low:.1f}-{100 * row.high:.1f})"
-            print(f"| {row.design} | {row.outcome} | {rate}{' **fault**' * row.fault} |")
+    pool = loky.get_reusable_executor(options.jobs)
+    tallies = []
+    for tally in calibrate(designs, options.studies, partial(pool.map, chunksize=10)):
+        print(*tally, file=sys.stderr)
+        tallies.append(tally)
+    table = judge(tallies)
+    _print_tables(table)
     print(f"\n{options.studies} studies of each design; faults: {table['fault'].sum()}.")
     return int(table["fault"].any())
 
