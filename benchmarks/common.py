@@ -1,4 +1,4 @@
-"""What the benchmarks share: one thread, timing, and running a command both ways."""
+"""What the benchmarks share: one thread, timing, and running a command in a new process."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import NamedTuple
 
 # Set before NumPy or torch loads: every ratio is one thread against one thread.
 os.environ.update(
@@ -14,73 +15,118 @@ os.environ.update(
 )
 
 SIZES = ("small", "paper", "large")
-# A child's own peak would include this process's, so a small one in between measures it.
-_MEASURE = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
+MEMORY_CAP = 2_000_000_000
+"""The bytes of address space within which input at the documented limits must fit."""
+
+# A child's peak memory would include this process's, so a small one in between measures it.
+_MEASURE_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Cost(NamedTuple):
+    """The time that a process took, and its peak memory."""
+
+    seconds: float
+    gigabytes: float
 
 
 @dataclass
 class Row:
-    """Times are in seconds. A peer is compared with the API's time, or else the command's."""
+    """A row of a table of speeds. A peer is compared with the API's time, or else the command's."""
 
     work: str
-    command: float | None = None
-    gigabytes: float | None = None
-    api: float | None = None
-    peers: dict[str, float] = field(default_factory=dict)
+    command: Cost | None = None
+    api_seconds: float | None = None
+    peer_seconds: dict[str, float] = field(default_factory=dict)
     remark: str = ""
 
-    def __str__(self):
-        ours = self.api or self.command
-        peers = [
-            f"{name} {figure(own)} ({figure(own / ours)}x)" for name, own in self.peers.items()
+    def cells(self):
+        """Return the texts of its five columns."""
+        seconds, gigabytes = self.command or (None, None)
+        compared = self.api_seconds or seconds
+        remarks = [
+            f"{peer} {figure(peer_seconds)} ({figure(peer_seconds / compared)}x)"
+            for peer, peer_seconds in self.peer_seconds.items()
         ]
-        cells = map(figure, (self.command, self.gigabytes, self.api))
-        last = "; ".join(filter(None, [*peers, self.remark]))
-        return f"| {' | '.join([self.work, *cells, last])} |"
+        if self.remark:
+            remarks.append(self.remark)
+        figures = [figure(seconds), figure(gigabytes), figure(self.api_seconds)]
+        return [self.work, *figures, "; ".join(remarks)]
 
 
 def figure(value):
-    return "" if value is None else f"{value:,.0f}" if value >= 10 else f"{value:#.2g}"
+    """Write a number with two significant digits, or whole if it has more. None is left blank."""
+    if value is None:
+        return ""
+    if value >= 10:
+        return f"{value:,.0f}"
+    return f"{value:#.2g}"
+
+
+def print_row(cells):
+    """Print a row of a Markdown table."""
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_header(titles):
+    """Print the head of a Markdown table."""
+    print_row(titles)
+    print("|---" * len(titles) + "|")
+
+
+def timed(work, repeats):
+    """Call `work` several times. Return the least time in seconds, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
 
 
 def fastest(work, repeats=3):
     """Return the least time of several calls, in seconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    seconds, _ = timed(work, repeats)
+    return seconds
 
 
-def python(*arguments):
-    """Run Python in a new process; return its seconds and its peak memory in GB."""
-    line = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+def gigabytes_of(max_rss):
+    """Convert `ru_maxrss`, which macOS gives in bytes and Linux in kibibytes."""
+    n_bytes = max_rss if sys.platform == "darwin" else 1024 * max_rss
+    return n_bytes / 1e9
+
+
+def run_python(*arguments):
+    """Run Python in a new process, and return its `Cost`."""
+    line = [sys.executable, "-c", _MEASURE_PEAK, sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    peak = int(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
-    return time.perf_counter() - start, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    max_rss = int(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
+    return Cost(time.perf_counter() - start, gigabytes_of(max_rss))
 
 
-def command(name, source, **options):
-    flags = []
-    for key, value in options.items():
-        values = () if value is True else value if isinstance(value, tuple) else [value]
-        flags += [f"--{key.replace('_', '-')}", *values]
-    return python("-m", "neurotrait", *name.split(), source, *flags)
+def run_command(name, source, **options):
+    """Run a command such as `fmri study`, with options given as in Python. Return its `Cost`."""
+    words = []
+    for option, value in options.items():
+        words.append("--" + option.replace("_", "-"))
+        if isinstance(value, tuple):
+            words += value
+        elif value is not True:
+            words.append(value)
+    return run_python("-m", "neurotrait", *name.split(), source, *words)
 
 
-def both(work, name, source, *, api=True, **options):
+def command_row(work, name, source, *, with_api=True, **options):
     """Time a command, and then its function with the libraries already loaded."""
     import neurotrait
 
-    row = Row(work, *command(name, source, **options))
-    if api:
-        if (out := options.get("out")) and out.is_dir():
-            shutil.rmtree(out)
+    row = Row(work, run_command(name, source, **options))
+    if with_api:
+        if "out" in options and options["out"].is_dir():
+            shutil.rmtree(options["out"])  # or the function would find its work done
         function = attrgetter(name.replace(" ", "."))(neurotrait)
-        row.api = fastest(lambda: function(source, **options), 1)
+        row.api_seconds = fastest(lambda: function(source, **options), repeats=1)
     return row

@@ -12,32 +12,38 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import neurotrait
 
+_COPIED_OPTIONS = ("target", "seeds", "epochs", "folds")
 
-class Imitation(TorchDispatchMode):
+
+class ImitatedBfloat16(TorchDispatchMode):
+    """While active, multiplies batches of bfloat16 matrices in float32, and rounds the product."""
+
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        if function is torch.ops.aten.bmm.default and arguments[0].dtype == torch.bfloat16:
-            return function(*(own.float() for own in arguments)).bfloat16()
-        return function(*arguments, **options or {})
+        if function is torch.ops.aten.bmm.default:
+            left, right = arguments
+            if left.dtype == torch.bfloat16:
+                return function(left.float(), right.float()).bfloat16()
+        return function(*arguments, **(options or {}))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("cohort", "study", "out"):
-        parser.add_argument(name)
+    parser.add_argument("cohort", help="a prepared EEG cohort")
+    parser.add_argument("study", help="a float32 study of it")
+    parser.add_argument("out", help="the folder for the bfloat16 study")
     paths = parser.parse_args()
     fine = neurotrait.Study.open(paths.study)
-    options = {
-        name: fine.manifest["options"][name] for name in ("target", "seeds", "epochs", "folds")
-    }
-    with Imitation():
+    options = {name: fine.manifest["options"][name] for name in _COPIED_OPTIONS}
+    with ImitatedBfloat16():
         coarse = neurotrait.eeg.study(
             paths.cohort, precision="bfloat16", jobs=1, device="cpu", out=paths.out, **options
         )
-    a, b = fine.predictions, coarse.predictions
+    is_equal = fine.predictions["predicted"] == coarse.predictions["predicted"]
+    r = fine.predictions["score"].corr(coarse.predictions["score"])
     print(f"float32: {fine.summary['balanced_accuracy']:.4f}")
     print(f"bfloat16: {coarse.summary['balanced_accuracy']:.4f}")
-    print(f"equal predictions: {(a['predicted'] == b['predicted']).mean():.1%}")
-    print(f"correlation of scores: {a['score'].corr(b['score']):.4f}")
+    print(f"equal predictions: {is_equal.mean():.1%}")
+    print(f"correlation of scores: {r:.4f}")
 
 
 if __name__ == "__main__":

@@ -17,16 +17,21 @@ import neurotrait
 
 
 def start_up(size, folder, device):
+    """Time `--help` as the command, and the import as the API, each at its best of three."""
     if size == "small":
-        row = common.Row("Start-up: `--help`, and `import`")
-        row.command, row.gigabytes = min(
-            common.python("-m", "neurotrait", "--help") for _ in range(3)
-        )
-        row.api = min(common.python("-c", "import neurotrait") for _ in range(3))[0]
-        yield row
+        helping = min(common.run_python("-m", "neurotrait", "--help") for _ in range(3))
+        importing = min(common.run_python("-c", "import neurotrait") for _ in range(3))
+        yield common.Row("Start-up: `--help`, and `import`", helping, importing.seconds)
 
 
 FEATURES = {"start-up": start_up, **speed_fmri.FEATURES, **speed_eeg.FEATURES}
+
+
+def import_everything():
+    """Import all of the product, so that the API's times leave out imports, as the peers' do."""
+    for module in pkgutil.walk_packages(neurotrait.__path__, "neurotrait."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
 
 
 def main():
@@ -35,19 +40,15 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=common.SIZES, default=common.SIZES)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    # The API's times leave out imports, as the peers' do.
-    for module in pkgutil.walk_packages(neurotrait.__path__, "neurotrait."):
-        if not module.name.endswith("__main__"):
-            importlib.import_module(module.name)
-    print(
-        "| Work | Command, s | Peak GB | API, s | Peer, s (our speed-up) |\n|---|---|---|---|---|"
-    )
-    with tempfile.TemporaryDirectory() as name:
+    import_everything()
+    common.print_header(["Work", "Command, s", "Peak GB", "API, s", "Peer, s (our speed-up)"])
+    with tempfile.TemporaryDirectory() as scratch:
         for feature in options.features or FEATURES:
             for size in options.sizes:
-                (folder := Path(name, size)).mkdir(exist_ok=True)
+                folder = Path(scratch, size)  # later features reuse the cohorts in it
+                folder.mkdir(exist_ok=True)
                 for row in FEATURES[feature](size, folder, options.device):
-                    print(row, flush=True)
+                    common.print_row(row.cells())
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from itertools import product
+from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from common import Row, both, command, fastest
+from common import Row, command_row, fastest, run_command, timed
 from isal import igzip
 from nilearn.connectome import ConnectivityMeasure
 from nilearn.maskers import NiftiLabelsMasker
@@ -28,282 +29,388 @@ from neurotrait.fmri.interpreting.decoding import decode
 from neurotrait.simulation import scans, signals
 from neurotrait.storage.download import fetch
 
-SHAPES = {"small": (80, 40), "paper": (434, 436), "large": (4340, 1000)}
+N_FOLDS = 10
 FIXED = {"C": 1, "gamma": "scale"}
-GRID = {"C": [1, 4, 16], "gamma": [1 / 16, 1 / 4, 1]}
+# The default grid. The gammas are multiples of `scale`, which is 1 over the number of features.
+CS = [1, 4, 16]
+GAMMAS = [1 / 16, 1 / 4, 1]
+_NIFTI_HEADER_BYTES = 352
+_MOST_PEOPLE_FOR_GRID_SEARCH = 1000
+"""With more, two of scikit-learn's searches alone would take ten minutes."""
 
 
-def write_run(path, atlas, n_volumes, rng):
+class Shape(NamedTuple):
+    """The size of a simulated cohort."""
+
+    n_people: int
+    n_parcels: int
+
+
+SHAPES = {"small": Shape(80, 40), "paper": Shape(434, 436), "large": Shape(4340, 1000)}
+
+
+class Workload(NamedTuple):
+    """How much of a permutation test is timed."""
+
+    n_permutations: int
+    n_parcels: int
+    n_peer_folds: int
+    """The number of outer folds, each of a random parcel, on which LibSVM is timed."""
+
+
+FIXED_WORKLOADS = {
+    "small": Workload(999, 40, 20),
+    "paper": Workload(5000, 436, 300),
+    "large": Workload(999, 2, 3),
+}
+TUNED_WORKLOADS = {
+    "small": Workload(999, 4, 20),
+    "paper": Workload(5000, 4, 20),
+    "large": Workload(99, 1, 1),
+}
+
+
+# Preparing
+
+
+def write_scan(path, atlas, n_volumes, rng):
     """Write float32 volumes one by one, with noise outside the brain as in fMRIPrep's."""
     labels = np.asarray(atlas.dataobj).astype(int)
     series = signals.parcel_series(n_volumes, labels.max() + 1, [], 0, rng).astype(np.float32)
     header = nib.Nifti1Image(np.zeros((*labels.shape, 1), np.float32), atlas.affine).header
     header.set_data_shape((*labels.shape, n_volumes))
-    header.set_data_offset(352)
-    labels = labels.ravel("F")
+    header.set_data_offset(_NIFTI_HEADER_BYTES)
+    label_of_voxel = labels.ravel("F")
     with igzip.open(path, "wb") as file:
         header.write_to(file)
-        for row in series:
+        for by_parcel in series:
             noise = 10 * rng.standard_normal(labels.size, np.float32)
-            file.write(np.where(labels > 0, noise + 1000 + 5 * row[labels], abs(noise)))
+            in_brain = noise + 1000 + 5 * by_parcel[label_of_voxel]
+            file.write(np.where(label_of_voxel > 0, in_brain, abs(noise)))
 
 
 def prepare_scans(size, folder, device):
-    runs, volumes = {"small": (1, 60), "paper": (1, 300), "large": (10, 300)}[size]
-    raw, table, labels = folder / "scans", folder / "scanned.csv", folder / "atlas.nii.gz"
-    atlas, rng = scans.template_atlas(436, step=1), np.random.default_rng()
-    atlas.to_filename(labels)
-    raw.mkdir()
-    (people := signals.people(runs, rng)).to_csv(table, index=False)
-    for id_ in people["participant_id"]:
-        write_run(raw / f"{id_}.nii.gz", atlas, volumes, rng)
-    options = {"participants": table, "atlas": labels, "confounds": "none", "jobs": 1}
-    work = f"`fmri prepare`: {runs} x {volumes} gzipped 2 mm volumes"
-    row = both(work, "fmri prepare", raw, out=folder / "extracted", api=size != "large", **options)
-    masker = NiftiLabelsMasker(labels, standardize=None)
-    row.peers["nilearn's means"] = runs * fastest(
-        partial(masker.fit_transform, next(raw.iterdir())), 1
+    """Prepare a cohort from images. The peer is timed on one scan."""
+    n_scans = 10 if size == "large" else 1
+    n_volumes = 60 if size == "small" else 300
+    rng = np.random.default_rng()
+    atlas = scans.template_atlas(436, step=1)
+    atlas.to_filename(folder / "atlas.nii.gz")
+    people = signals.people(n_scans, rng)
+    people.to_csv(folder / "scanned.csv", index=False)
+    (folder / "scans").mkdir()
+    paths = [folder / "scans" / f"{person}.nii.gz" for person in people["participant_id"]]
+    for path in paths:
+        write_scan(path, atlas, n_volumes, rng)
+
+    row = command_row(
+        f"`fmri prepare`: {n_scans} x {n_volumes} gzipped 2 mm volumes",
+        "fmri prepare",
+        folder / "scans",
+        with_api=size != "large",
+        out=folder / "extracted",
+        participants=folder / "scanned.csv",
+        atlas=folder / "atlas.nii.gz",
+        confounds="none",
+        jobs=1,
     )
-    shutil.rmtree(raw)
+    masker = NiftiLabelsMasker(folder / "atlas.nii.gz", standardize=None)
+    scan_seconds = fastest(partial(masker.fit_transform, paths[0]), repeats=1)
+    row.peer_seconds["nilearn's means"] = n_scans * scan_seconds
+    shutil.rmtree(folder / "scans")
     yield row
 
 
-def simulate_series(size, folder):
-    (n_people, n_parcels), rng = SHAPES[size], np.random.default_rng()
+def write_series(size, folder):
+    """Fill the folder `series`, and return the options that prepare it."""
+    n_people, n_parcels = SHAPES[size]
+    rng = np.random.default_rng()
     table = signals.people(n_people, rng)
-    (folder / "series").mkdir()
-    for id_, group in zip(table["participant_id"], table["group"], strict=True):
-        coupled, strength = range(0, n_parcels, 4), 0.1 * (group == "planted")
-        series = signals.parcel_series(rng.integers(250, 300), n_parcels, coupled, strength, rng)
-        np.save(folder / "series" / f"{id_}.npy", series.astype(np.float32))
     table.to_csv(folder / "people.csv", index=False)
+    coupled = range(0, n_parcels, 4)
+    (folder / "series").mkdir()
+    for person, group in zip(table["participant_id"], table["group"], strict=True):
+        strength = 0.1 if group == "planted" else 0.0
+        series = signals.parcel_series(rng.integers(250, 300), n_parcels, coupled, strength, rng)
+        np.save(folder / "series" / f"{person}.npy", series.astype(np.float32))
     return {"participants": folder / "people.csv", "out": folder / "cohort"}
 
 
 def prepare_series(size, folder, device):
-    options, work = (
-        simulate_series(size, folder),
-        "`fmri prepare`: series of {:,} people x {:,} parcels",
-    )
-    row = both(
-        work.format(*SHAPES[size]),
-        "fmri prepare",
-        folder / "series",
-        api=size != "large",
-        jobs=1,
-        **options,
-    )
-    files = sorted((folder / "series").iterdir())[:80]
+    """Prepare a cohort from parcels' series. The peer is timed on up to 80 people."""
+    n_people, n_parcels = SHAPES[size]
+    source = folder / "series"
+    options = write_series(size, folder)
+    work = f"`fmri prepare`: series of {n_people:,} people x {n_parcels:,} parcels"
+    row = command_row(work, "fmri prepare", source, with_api=size != "large", jobs=1, **options)
+    files = sorted(source.iterdir())[:80]
     measure = ConnectivityMeasure(EmpiricalCovariance(), kind="correlation")
 
     def peer():
-        r = measure.fit_transform(list(map(np.load, files)))
+        r = measure.fit_transform([np.load(file) for file in files])
         np.save(folder / "peer.npy", np.arctanh(r * 0.999999).astype(np.float32))
 
-    row.peers["nilearn, with no checks or page,"] = fastest(peer, 2) * SHAPES[size][0] / len(files)
-    shutil.rmtree(folder / "series")
+    person_seconds = fastest(peer, repeats=2) / len(files)
+    row.peer_seconds["nilearn, with no checks or page,"] = n_people * person_seconds
+    shutil.rmtree(source)
     yield row
 
 
-def cohort_in(size, folder):
+def open_cohort(size, folder):
+    """Open the cohort of series, which is prepared if need be."""
     if not (folder / "cohort").exists():
-        neurotrait.fmri.prepare(folder / "series", **simulate_series(size, folder))
+        options = write_series(size, folder)
+        neurotrait.fmri.prepare(folder / "series", **options)
     return neurotrait.Cohort.open(folder / "cohort")
 
 
-def peers_of(cohort, study, tuned, samples):
-    """Time a sample of the study's fits, and scale to all. LibSVM is not charged for kernels."""
-    rng, predictions, libsvm, agreement = np.random.default_rng(), study.predictions, [], []
-    for label in rng.choice(predictions["parcel"].unique(), samples):
-        own = predictions[predictions["parcel"] == label]
-        features = np.delete(cohort.array("connectomes")[label - 1], label - 1, axis=1).astype(
-            float
+# The peers of the permutation test
+
+
+class OuterFold(NamedTuple):
+    """One parcel's data in a finished study, and one of its folds. Each has a row for a person."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    folds: np.ndarray
+    is_test: np.ndarray
+    scores: np.ndarray
+    """The study's held-out scores."""
+
+    @classmethod
+    def draw(cls, cohort, predictions, rng):
+        """Choose a parcel and a fold at random."""
+        parcel = rng.choice(predictions["parcel"].unique())
+        rows = predictions[predictions["parcel"] == parcel]
+        place = parcel - 1
+        folds = rows["fold"].to_numpy()
+        return cls(
+            features=np.delete(cohort.array("connectomes")[place], place, axis=1).astype(float),
+            labels=(rows["truth"] == "planted").to_numpy(),
+            folds=folds,
+            is_test=folds == rng.integers(1, N_FOLDS + 1),
+            scores=rows["score"].to_numpy(),
         )
-        folds, labels = own["fold"].to_numpy(), (own["truth"] == "planted").to_numpy()
-        test, scale, total = folds == rng.integers(1, 11), 1 / features.shape[1], 0.0
-        inner = [np.isin(folds, part) for part in np.unique(folds[~test]).reshape(3, 3)]
-        fits = [
-            (~test & ~held, held, *point) for held in inner for point in product(*GRID.values())
-        ]
-        for train, held, C, gamma in [*fits * tuned, (~test, test, 1, 1)]:
-            scaled = StandardScaler().fit(features[train]).transform(features)
-            kernel = rbf_kernel(scaled, scaled[train], gamma=gamma * scale)
-            kernels, model = (
-                (kernel[train], kernel[held]),
-                SVC(kernel="precomputed", C=C, class_weight="balanced"),
-            )
-            fit = partial(predict_with, model, *kernels)
-            total += fastest(partial(fit, rng.permutation(labels[train])), 1)
-        libsvm.append(total)
-        agreement += list(fit(labels[train]) == (own["score"][test] > 0))
 
-    model = make_pipeline(StandardScaler(), SVC(gamma=scale, class_weight="balanced"))
-    if tuned:
-        grid = {"svc__C": GRID["C"], "svc__gamma": [scale * own for own in GRID["gamma"]]}
-        model = GridSearchCV(model, grid, cv=3, scoring="balanced_accuracy")
-    plain = partial(permutation_test_score, model, features, labels, n_permutations=1)
-    count = study.summary["n_parcels"] * 10 * (study.summary["n_permutations"] + 1)
-    peers = {"LibSVM": count * np.mean(libsvm)}
-    if not (tuned and len(labels) > 1000):  # two searches alone would take ten minutes
-        peers["scikit-learn"] = (
-            count * fastest(partial(plain, cv=PredefinedSplit(test - 1)), 1 if tuned else 3) / 2
-        )
-    return peers, "" if tuned else f"{np.mean(agreement):.2%} of predictions equal"
+    def fit_libsvm(self, labels, train, test, C=1, gamma=1):
+        """Return the seconds to fit and predict, without those for the kernel, and the predictions.
+
+        `train` and `test` are masks of the people, and `labels` are those of `train`.
+        """
+        scaled = StandardScaler().fit(self.features[train]).transform(self.features)
+        kernel = rbf_kernel(scaled, scaled[train], gamma=gamma / self.features.shape[1])
+        train_kernel, test_kernel = kernel[train], kernel[test]
+        model = SVC(kernel="precomputed", C=C, class_weight="balanced")
+        return timed(lambda: model.fit(train_kernel, labels).predict(test_kernel), repeats=1)
+
+    def libsvm_seconds(self, tuned, rng):
+        """Time all of LibSVM's fits for this fold, to permuted labels."""
+
+        def time_fit(train, test, C=1, gamma=1):
+            seconds, _ = self.fit_libsvm(rng.permutation(self.labels[train]), train, test, C, gamma)
+            return seconds
+
+        total = 0.0
+        if tuned:  # in three inner folds, each of three outer ones
+            for validating_folds in np.unique(self.folds[~self.is_test]).reshape(3, 3):
+                validates = np.isin(self.folds, validating_folds)
+                for C, gamma in product(CS, GAMMAS):
+                    total += time_fit(~self.is_test & ~validates, validates, C, gamma)
+        return total + time_fit(~self.is_test, self.is_test)
+
+    def agrees_with_libsvm(self):
+        """Mark the fold's people for whom an untuned study predicted what LibSVM does."""
+        train, test = ~self.is_test, self.is_test
+        _, predicted = self.fit_libsvm(self.labels[train], train, test)
+        return predicted == (self.scores[test] > 0)
+
+    def scikit_learn_seconds(self, tuned):
+        """Time scikit-learn's usual way of testing this fold, for one labelling."""
+        scale = 1 / self.features.shape[1]
+        model = make_pipeline(StandardScaler(), SVC(gamma=scale, class_weight="balanced"))
+        if tuned:
+            grid = {"svc__C": CS, "svc__gamma": [scale * gamma for gamma in GAMMAS]}
+            model = GridSearchCV(model, grid, cv=3, scoring="balanced_accuracy")
+        split = PredefinedSplit(np.where(self.is_test, 0, -1))
+
+        def test_two_labellings():
+            permutation_test_score(model, self.features, self.labels, cv=split, n_permutations=1)
+
+        return fastest(test_two_labellings, repeats=1 if tuned else 3) / 2
 
 
-def predict_with(model, train, test, labels):
-    return model.fit(train, labels).predict(test)
+def add_peers(row, cohort, study, tuned, n_timed):
+    """Time the peers on some of the study's outer folds, and scale to all."""
+    rng = np.random.default_rng()
+    predictions = study.predictions
+    seconds = []
+    agreement = []
+    for _ in range(n_timed):
+        fold = OuterFold.draw(cohort, predictions, rng)
+        seconds.append(fold.libsvm_seconds(tuned, rng))
+        if not tuned:
+            agreement.extend(fold.agrees_with_libsvm())
+
+    n_labellings = study.summary["n_permutations"] + 1
+    n_outer_folds = study.summary["n_parcels"] * N_FOLDS * n_labellings
+    row.peer_seconds["LibSVM"] = n_outer_folds * np.mean(seconds)
+    if not tuned or len(fold.labels) <= _MOST_PEOPLE_FOR_GRID_SEARCH:
+        row.peer_seconds["scikit-learn"] = n_outer_folds * fold.scikit_learn_seconds(tuned)
+    if not tuned:
+        row.remark = f"{np.mean(agreement):.2%} of predictions equal"
 
 
-def permutation_test(tuned, size, folder, device):
+# Studies
+
+
+def permutation_test(size, folder, device, *, tuned):
     """At the paper's size the fixed test runs whole. The others run a sample of the parcels."""
-    cohort, out = cohort_in(size, folder), folder / f"study-{tuned}"
-    permutations, parcels = {
-        "small": (999, 40 if not tuned else 4),
-        "paper": (5000, 436 if not tuned else 4),
-        "large": (999, 2) if not tuned else (99, 1),
-    }[size]
-    options = {"target": "group", "permutations": permutations, "jobs": 1, "device": device}
-    options |= {} if tuned else FIXED
-    work = "Tuned test: " if tuned else "Fixed test: "
-    work += f"{SHAPES[size][0]:,} people, {permutations:,} permutations, "
-    if parcels < SHAPES[size][1]:
-        options |= {"parcels": f"1-{parcels}", "models": "none"}
-        work += f"{parcels} of {SHAPES[size][1]:,} parcels"
+    shape = SHAPES[size]
+    cohort = open_cohort(size, folder)
+    options = {"target": "group", "jobs": 1, "device": device}
+    if tuned:
+        kind = "Tuned"
+        workload = TUNED_WORKLOADS[size]
     else:
-        work += f"all {parcels} parcels and the default models"
-    row = both(work, "fmri study", cohort.path, out=out, api=size == "small", **options)
-    samples = {"small": 20, "paper": 20 if tuned else 300, "large": 1 if tuned else 3}[size]
-    row.peers, row.remark = peers_of(cohort, neurotrait.Study.open(out), tuned, samples)
+        kind = "Fixed"
+        workload = FIXED_WORKLOADS[size]
+        options |= FIXED
+    options["permutations"] = workload.n_permutations
+    work = f"{kind} test: {shape.n_people:,} people, {workload.n_permutations:,} permutations, "
+    if workload.n_parcels < shape.n_parcels:
+        options |= {"parcels": f"1-{workload.n_parcels}", "models": "none"}
+        work += f"{workload.n_parcels} of {shape.n_parcels:,} parcels"
+    else:
+        work += f"all {shape.n_parcels} parcels and the default models"
+
+    out = folder / f"study-{kind}"
+    row = command_row(work, "fmri study", cohort.path, with_api=size == "small", out=out, **options)
+    add_peers(row, cohort, neurotrait.Study.open(out), tuned, workload.n_peer_folds)
     yield row
     if not tuned:
-        yield both("`report` of that study", "report", out)
+        yield command_row("`report` of that study", "report", out)
     shutil.rmtree(out)
 
 
 def two_jobs(size, folder, device):
+    """Two workers against one, and against two commands that need not cooperate."""
     if size != "paper":
         return
-    cohort = cohort_in(size, folder)
+    cohort = open_cohort(size, folder)
+    options = {"target": "group", "permutations": 999, "models": "none", "device": "cpu", **FIXED}
 
     def study(parcels, jobs=1):
-        options = {
-            "target": "group",
-            "permutations": 999,
-            "models": "none",
-            "device": "cpu",
-            **FIXED,
-        }
-        return command(
-            "fmri study",
-            cohort.path,
-            parcels=parcels,
-            jobs=jobs,
-            out=folder / f"{parcels}-{jobs}",
-            **options,
+        out = folder / f"{parcels}-{jobs}"
+        return run_command(
+            "fmri study", cohort.path, parcels=parcels, jobs=jobs, out=out, **options
         )
 
-    row = Row(
-        "Fixed test with `--jobs 2`: 434 people, 999 permutations, 120 parcels", *study("1-120", 2)
-    )
-    row.peers["`--jobs 1`"] = study("1-120")[0]
+    row = Row("Fixed test with `--jobs 2`: 434 people, 999 permutations, 120 parcels")
+    row.command = study("1-120", jobs=2)
+    row.peer_seconds["`--jobs 1`"] = study("1-120").seconds
     with ThreadPoolExecutor() as pool:
-        row.peers["two commands at once, on half each,"] = max(pool.map(study, ["1-60", "61-120"]))[
-            0
-        ]
+        slower_half = max(cost.seconds for cost in pool.map(study, ["1-60", "61-120"]))
+    row.peer_seconds["two commands at once, on half each,"] = slower_half
     yield row
+
+
+# Decoding
+
+
+def smallest_study(atlas_path, n_parcels, folder):
+    """Run a study of a few people, which serves only to be interpreted."""
+    rng = np.random.default_rng()
+    table = signals.people(12, rng)
+    series = {
+        person: signals.parcel_series(50, n_parcels, [], 0, rng)
+        for person in table["participant_id"]
+    }
+    cohort = neurotrait.fmri.prepare(
+        series, participants=table, atlas=atlas_path, time_axis="rows", out=folder / "few"
+    )
+    options = {"target": "group", "folds": 2, "permutations": 0, "models": "none", **FIXED}
+    return neurotrait.fmri.study(cohort, out=folder / "decoded", **options)
+
+
+def decode_with_nimare(volume, affine, parcel):
+    """Return NiMARE's seconds to decode one parcel, without those for reading, and its table."""
+    from nimare.decode.discrete import brainmap_decode
+    from nimare.io import convert_neurosynth_to_dataset
+
+    coordinates, metadata, weights = map(fetch, literature.NEUROSYNTH_FILES)
+    names = list(literature.TOPICS.values())
+    all_topics = sparse.load_npz(weights).toarray()
+    topics = pd.DataFrame(all_topics[:, list(literature.TOPICS)], columns=names)
+    topics["id"] = pd.read_csv(metadata, sep="\t")["id"].astype(str) + "-1"
+    foci = convert_neurosynth_to_dataset(str(coordinates), str(metadata)).coordinates
+    is_in_parcel = values_at(volume, affine, foci[["x", "y", "z"]].to_numpy()) == parcel
+    selected = list(foci["id"][is_in_parcel].unique())
+    return timed(partial(brainmap_decode, foci, topics, selected, features=names), repeats=1)
 
 
 def decoding(size, folder, device):
     """NiMARE pins an older nilearn, so it is timed only under `uv run --with nimare`."""
-    count, rng = SHAPES[size][1], np.random.default_rng()
-    atlas, table = scans.template_atlas(count, step=1), signals.people(12, rng)
+    n_parcels = SHAPES[size].n_parcels
+    atlas = scans.template_atlas(n_parcels, step=1)
     atlas.to_filename(folder / "parcels.nii.gz")
-    series = {id_: signals.parcel_series(50, count, [], 0, rng) for id_ in table["participant_id"]}
-    options = {"participants": table, "atlas": folder / "parcels.nii.gz", "time_axis": "rows"}
-    cohort = neurotrait.fmri.prepare(series, out=folder / "few", **options)
-    study = neurotrait.fmri.study(
-        cohort,
-        target="group",
-        folds=2,
-        permutations=0,
-        models="none",
-        out=folder / "decoded",
-        **FIXED,
-    )
-    row = Row(
-        f"Decoding {count:,} parcels; the command also draws the report",
-        *command("fmri interpret", study.path),
-    )
-    volume, labels = np.asarray(atlas.dataobj).astype(int), np.arange(1, count + 1)
+    study = smallest_study(folder / "parcels.nii.gz", n_parcels, folder)
+    row = Row(f"Decoding {n_parcels:,} parcels; the command also draws the report")
+    row.command = run_command("fmri interpret", study.path)
+    volume = np.asarray(atlas.dataobj).astype(int)
+    parcels = np.arange(1, n_parcels + 1)
 
-    def ours():
-        return decode(volume, atlas.affine, labels, literature.load_literature("neurosynth"))
+    def read_and_decode():
+        return decode(volume, atlas.affine, parcels, literature.load_literature("neurosynth"))
 
-    row.api = fastest(ours)
+    row.api_seconds, table = timed(read_and_decode, repeats=3)
     if find_spec("nimare"):
-        from nimare.decode.discrete import brainmap_decode
-        from nimare.io import convert_neurosynth_to_dataset
-
-        coordinates, metadata, weights = map(fetch, literature.NEUROSYNTH_FILES)
-        ids, names = pd.read_csv(metadata, sep="\t")["id"], list(literature.TOPICS.values())
-        topics = pd.DataFrame(
-            sparse.load_npz(weights).toarray()[:, list(literature.TOPICS)], columns=names
-        )
-        foci = convert_neurosynth_to_dataset(str(coordinates), str(metadata)).coordinates
-        chosen = foci["id"][values_at(volume, atlas.affine, foci[["x", "y", "z"]].to_numpy()) == 7]
-        peer = partial(
-            brainmap_decode,
-            foci,
-            topics.assign(id=ids.astype(str) + "-1"),
-            list(chosen.unique()),
-            features=names,
-        )
-        row.peers["NiMARE"] = count * fastest(peer, 1)
-        theirs = peer()[["likelihoodForward", "pForward", "probReverse", "pReverse"]].to_numpy()
-        own = ours().query("parcel == 7")[["likelihood", "p_forward", "probability", "p_reverse"]]
-        row.remark = f"largest relative difference {np.abs(own.to_numpy() / theirs - 1).max():.0e}"
+        parcel = 7
+        parcel_seconds, peer_table = decode_with_nimare(volume, atlas.affine, parcel)
+        row.peer_seconds["NiMARE"] = n_parcels * parcel_seconds
+        of_parcel = table[table["parcel"] == parcel]
+        values = of_parcel[["likelihood", "p_forward", "probability", "p_reverse"]].to_numpy()
+        expected = peer_table[["likelihoodForward", "pForward", "probReverse", "pReverse"]]
+        difference = np.abs(values / expected.to_numpy() - 1).max()
+        row.remark = f"largest relative difference {difference:.0e}"
     yield row
 
 
+# Matching
+
+
 def matching(size, folder, device):
-    count, rng, path = (
-        {"small": 100, "paper": 1000, "large": 10_000}[size],
-        np.random.default_rng(),
-        folder / "all.csv",
-    )
-    table = signals.people(count, rng).assign(
-        site=rng.integers(5, size=count), years=rng.normal(14, 2, count)
-    )
-    table.to_csv(path, index=False)
-    options = {
-        "target": "group",
-        "on": ("age", "years"),
-        "exact": "site",
-        "out": folder / "matched.tsv",
-    }
-    row = both(f"`match`: {count:,} people", "match", path, **options)
+    """Match on two numbers, within five sites."""
+    n_people = {"small": 100, "paper": 1000, "large": 10_000}[size]
+    rng = np.random.default_rng()
+    path = folder / "all.csv"
+    people = signals.people(n_people, rng)
+    people["site"] = rng.integers(5, size=n_people)
+    people["years"] = rng.normal(14, 2, n_people)
+    people.to_csv(path, index=False)
+    options = {"target": "group", "on": ("age", "years"), "exact": "site"}
+    work = f"`match`: {n_people:,} people"
+    row = command_row(work, "match", path, out=folder / "matched.tsv", **options)
 
     def peer():
-        table, pairs = pd.read_csv(path), []
+        table = pd.read_csv(path)
         values = table[["age", "years"]] / table[["age", "years"]].std()
-        for _, own in table.groupby("site"):
-            a, b = (side.index for _, side in own.groupby("group"))
-            i, j = optimize.linear_sum_assignment(
-                spatial.distance.cdist(values.loc[a], values.loc[b])
-            )
-            pairs += [*a[i], *b[j]]
-        table.loc[pairs].to_csv(folder / "peer.csv")
+        paired = []
+        for _, site in table.groupby("site"):
+            controls, cases = (members.index for _, members in site.groupby("group"))
+            distances = spatial.distance.cdist(values.loc[controls], values.loc[cases])
+            rows, columns = optimize.linear_sum_assignment(distances)
+            paired += [*controls[rows], *cases[columns]]
+        table.loc[paired].to_csv(folder / "peer.csv")
 
-    row.peers["pandas and SciPy, with no checks or balance,"] = fastest(peer)
+    row.peer_seconds["pandas and SciPy, with no checks or balance,"] = fastest(peer)
     yield row
 
 
 FEATURES = {
     "scans": prepare_scans,
     "series": prepare_series,
-    "fixed": partial(permutation_test, False),
-    "tuned": partial(permutation_test, True),
+    "fixed": partial(permutation_test, tuned=False),
+    "tuned": partial(permutation_test, tuned=True),
     "jobs": two_jobs,
     "decoding": decoding,
     "match": matching,

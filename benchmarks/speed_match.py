@@ -8,7 +8,8 @@ import argparse
 import resource
 import sys
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -18,104 +19,125 @@ import pandas as pd
 
 from neurotrait.matching import pairing
 
-MEMORY = 2_000_000_000
-
 
 @dataclass(frozen=True)
 class Case:
     """Simulated people whose classes differ by half a standard deviation in age."""
 
-    people: int = 50_000
-    columns: int = 2
+    n_people: int = 50_000
+    n_columns: int = 2
     """How many columns to match on; the first is age."""
-    share: float = 0.5
-    """The share of cases."""
+    share_of_cases: float = 0.5
     whole_years: bool = False
-    sites: int = 1
-    options: dict = field(default_factory=dict)
+    n_sites: int = 1
+    caliper: str | None = None
+    split: str | None = None
 
-    def table(self, people):
+    @property
+    def on(self):
+        """The columns to match on."""
+        if not self.n_columns:
+            return []
+        return ["age", *(f"x{number}" for number in range(1, self.n_columns))]
+
+    def table(self, n_people):
+        """Simulate so many people."""
         rng = np.random.default_rng(0)
-        is_case = rng.random(people) < self.share
-        age = rng.normal(50, 10, people) + 5 * is_case
+        is_case = rng.random(n_people) < self.share_of_cases
+        age = rng.normal(np.where(is_case, 55, 50), 10)
         columns = {
             "group": np.where(is_case, "case", "control"),
-            "site": rng.integers(self.sites, size=people),
+            "site": rng.integers(self.n_sites, size=n_people),
             "age": age.round(0 if self.whole_years else 3),
         }
-        for number in range(1, self.columns):
-            columns[f"x{number}"] = rng.standard_normal(people).round(4)
+        for name in self.on[1:]:
+            columns[name] = rng.standard_normal(n_people).round(4)
         return pd.DataFrame(columns).rename_axis("participant_id")
 
-    def matched_on(self, table):
-        return tuple(table.columns[2 : 2 + self.columns])
+    def options(self):
+        """Return the options of `match` that this case sets."""
+        options = {
+            "on": tuple(self.on),
+            "exact": "site" if self.n_sites > 1 else None,
+            "caliper": self.caliper,
+            "split": self.split,
+        }
+        return {name: value for name, value in options.items() if value}
+
+    def calipers(self, values):
+        """Return the widest gap within a pair for each column of (people, columns) values."""
+        if self.caliper is None:
+            return np.full(self.n_columns, np.inf)
+        name, _, width = self.caliper.rpartition("=")
+        if name:
+            return np.where(np.array(self.on) == name, float(width), np.inf)
+        return float(width) * values.std(0)
 
 
 CASES = {
-    "two columns, caliper 0.2": Case(people=40_000, options={"caliper": "0.2"}),
-    "two columns, caliper on age": Case(options={"caliper": "age=3"}),
+    "two columns, caliper 0.2": Case(n_people=40_000, caliper="0.2"),
+    "two columns, caliper on age": Case(caliper="age=3"),
     "two columns, no caliper": Case(),
-    "one column": Case(columns=1),
-    "whole years": Case(columns=1, whole_years=True),
-    "whole years, caliper 0": Case(columns=1, whole_years=True, options={"caliper": "age=0"}),
-    "only exact": Case(columns=0, sites=2),
-    "8 sites": Case(sites=8),
-    "20,000 strata, head counts": Case(sites=20_000, options={"split": "6000,4000"}),
-    "1 case in 100": Case(share=0.01),
-    "1 case in 5": Case(share=0.2),
-    "10 columns": Case(columns=10),
-    "50 columns, caliper 2.5": Case(columns=50, options={"caliper": "2.5"}),
-    "shares": Case(options={"split": "0.6,0.3,0.1"}),
-    "small head counts": Case(options={"split": "434,310"}),
-    "large head counts": Case(options={"split": "30000,12000"}),
+    "one column": Case(n_columns=1),
+    "whole years": Case(n_columns=1, whole_years=True),
+    "whole years, caliper 0": Case(n_columns=1, whole_years=True, caliper="age=0"),
+    "only exact": Case(n_columns=0, n_sites=2),
+    "8 sites": Case(n_sites=8),
+    "20,000 strata, head counts": Case(n_sites=20_000, split="6000,4000"),
+    "1 case in 100": Case(share_of_cases=0.01),
+    "1 case in 5": Case(share_of_cases=0.2),
+    "10 columns": Case(n_columns=10),
+    "50 columns, caliper 2.5": Case(n_columns=50, caliper="2.5"),
+    "shares": Case(split="0.6,0.3,0.1"),
+    "small head counts": Case(split="434,310"),
+    "large head counts": Case(split="30000,12000"),
 }
 
 
 def processor_seconds():
+    """Return the processor time of all finished child processes."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
 def time_command(name, case, folder):
-    table, out = case.table(case.people), folder / "matched.tsv"
-    table.to_csv(folder / "people.csv")
-    options = {"target": "group", "out": out, "overwrite": True, **case.options}
-    if case.columns:
-        options["on"] = case.matched_on(table)
-    if case.sites > 1:
-        options["exact"] = "site"
+    """Return a row of the command's cost, its number of pairs, and their difference in age."""
+    table, out = folder / "people.csv", folder / "matched.tsv"
+    case.table(case.n_people).to_csv(table)
     start = processor_seconds()
-    gigabytes = common.command("match", folder / "people.csv", **options)[1]
+    cost = common.run_command(
+        "match", table, target="group", out=out, overwrite=True, **case.options()
+    )
     seconds = processor_seconds() - start
     matched = pd.read_csv(out, sep="\t")
     ages = matched.groupby("group")["age"]
-    difference = abs(ages.mean().diff().iloc[-1]) / np.sqrt(ages.var().mean())
-    cells = [name, f"{case.people:,}", common.figure(seconds), common.figure(gigabytes)]
-    return [*cells, f"{len(matched) // 2:,}", f"{difference:.3f}"]
+    difference = np.ptp(ages.mean().to_numpy()) / np.sqrt(ages.var().mean())
+    return [
+        name,
+        f"{case.n_people:,}",
+        common.figure(seconds),
+        common.figure(cost.gigabytes),
+        f"{len(matched) // 2:,}",
+        f"{difference:.3f}",
+    ]
 
 
-def measure_gap(name, case, people):
+def measure_gap(name, case, n_people):
     """Pair one stratum both ways. Distances are compared at the same number of pairs."""
-    table = case.table(people)
-    values = table[list(case.matched_on(table))].to_numpy()
-    column, _, width = case.options.get("caliper", "inf").rpartition("=")
-    calipers = float(width) * values.std(0)
-    if column:
-        calipers = np.array([float(width), *[np.inf] * (case.columns - 1)])
-    problem = values, (table["group"] == "case").to_numpy(), np.zeros(people), calipers
+    table = case.table(n_people)
+    values = table[case.on].to_numpy()
+    labels = (table["group"] == "case").to_numpy()
+    one_stratum = np.zeros(n_people)
+    pair = partial(pairing.optimal_pairs, values, labels, one_stratum, case.calipers(values))
     with mock.patch.object(pairing, "_MOST_WORK", 0):
-        found = pairing.optimal_pairs(*problem)[1]
+        _, in_blocks = pair()
     with mock.patch.multiple(pairing, _MOST_WORK=1e30, _MOST_DISTANCES=1e30):
-        best = pairing.optimal_pairs(*problem)[1]
-        fewer = 1 - len(found) / len(best)
+        _, exact = pair()
+        fewer = 1 - len(in_blocks) / len(exact)
         if fewer:
-            best = pairing.optimal_pairs(*problem, len(found))[1]
-    longer = found.sum() / best.sum() - 1 if best.any() else found.sum()
-    return [name, f"{people:,}", f"{fewer:.2%}", f"{longer:.2%}"]
-
-
-def print_row(cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
+            _, exact = pair(most=len(in_blocks))
+    longer = in_blocks.sum() / exact.sum() - 1 if exact.any() else in_blocks.sum()
+    return [name, f"{n_people:,}", f"{fewer:.2%}", f"{longer:.2%}"]
 
 
 def main():
@@ -125,17 +147,17 @@ def main():
     options = parser.parse_args()
     cases = {name: CASES[name] for name in options.cases or CASES}
     if options.gap:
-        print("| Case | People | Fewer pairs | More distance |\n|---|---|---|---|")
+        common.print_header(["Case", "People", "Fewer pairs", "More distance"])
         for name, case in cases.items():
-            if case.sites == 1 and "split" not in case.options:
-                print_row(measure_gap(name, case, options.gap))
+            if case.n_sites == 1 and case.split is None:
+                common.print_row(measure_gap(name, case, options.gap))
         return
     if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    print("| Case | People | CPU, s | Peak GB | Pairs | Difference in age |\n" + "|---" * 6 + "|")
+        resource.setrlimit(resource.RLIMIT_AS, (common.MEMORY_CAP, common.MEMORY_CAP))
+    common.print_header(["Case", "People", "CPU, s", "Peak GB", "Pairs", "Difference in age"])
     with tempfile.TemporaryDirectory() as folder:
         for name, case in cases.items():
-            print_row(time_command(name, case, Path(folder)))
+            common.print_row(time_command(name, case, Path(folder)))
 
 
 if __name__ == "__main__":
