@@ -47,7 +47,7 @@ def test_one_persons_alternatives_are_asked_about(key):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "key"),
+    ("usual_name", "odd_name", "key"),
     [
         ("sub-{}_feature-x.csv", "sub-{}_feature-y.csv", "feature"),
         ("sub-{}_cleaning-x.csv", "sub-{}_cleaning-y.csv", "cleaning"),
@@ -55,9 +55,9 @@ def test_one_persons_alternatives_are_asked_about(key):
         ("strategy-x/sub-{}.csv", "strategy-y/sub-{}.csv", "strategy"),
     ],
 )
-def test_alternatives_are_not_mixed_between_people(first, second, key):
-    majority = {first.format(person): person for person in ("1", "2", "3")}
-    people = majority | {second.format("4"): "4"}
+def test_alternatives_are_not_mixed_between_people(usual_name, odd_name, key):
+    majority = {usual_name.format(person): person for person in ("1", "2", "3")}
+    people = majority | {odd_name.format("4"): "4"}
     with pytest.raises(InputError, match=rf"x \(3 people\), \w+ \(1 person\).*--select {key}=x"):
         choose(people)
     assert choose(people, f"{key}=x") == list(majority)
@@ -72,7 +72,7 @@ def test_alternatives_are_not_mixed_between_people(first, second, key):
         {"sub-1_visit-1.csv": "1", "sub-1_visit-2.csv": "1"},
         {"hc-01.csv": "hc-01", "pt-01-run1.csv": "pt-01", "pt-01-run2.csv": "pt-01"},
         {"nyu-0050952.1D": "50952", "kki-0050792.1D": "50792"},
-        {f"sub-{n}_serial-{7 * n}00.csv": str(n) for n in range(1, 5)},
+        {f"sub-{person}_serial-{7 * person}00.csv": str(person) for person in range(1, 5)},
         {"sub-1_res-2_desc-GSR.csv": "1", "sub-2_res-02_desc-gsr.csv": "2"},
     ],
 )

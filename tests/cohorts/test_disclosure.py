@@ -1,10 +1,10 @@
 """What a study's folder and page give away, and what a received folder can make us do."""
 
 import base64
-import json
 import re
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,19 @@ import pytest
 import neurotrait
 from neurotrait import InputError, eeg, fmri
 
-QUICK = {"target": "group", "C": 1, "gamma": "scale", "folds": 3, "permutations": 0, "jobs": 1}
-QUICK |= {"models": "none", "parcels": "1-2"}
+QUICK = {
+    "target": "group",
+    "C": 1,
+    "gamma": "scale",
+    "folds": 3,
+    "permutations": 0,
+    "jobs": 1,
+    "models": "none",
+    "parcels": "1-2",
+}
 NETWORK = """
 from torch import nn
-from {layers} import squash
+from my_layers import squash
 
 class Net(nn.Module):
     def __init__(self, n_chans, n_outputs, n_times):
@@ -34,19 +42,25 @@ pytestmark = pytest.mark.usefixtures("in_tmp_path")
 def words_of(page):
     """Return a page's text, with that of its figures but not their coordinates."""
     html = page.read_text("utf-8")
-    figures = b"".join(map(base64.b64decode, re.findall(r"base64,([^\"]*)", html))).decode()
-    return re.sub(r"base64,[^\"]*", "", html) + " ".join(re.findall(r"<!-- (.*?) -->", figures))
+    encoded = re.compile(r'base64,([^"]*)')
+    words = [encoded.sub("", html)]
+    for figure in encoded.findall(html):
+        # Matplotlib draws a label as shapes, and puts its text in a comment.
+        words += re.findall(r"<!-- (.*?) -->", base64.b64decode(figure).decode())
+    return " ".join(words)
 
 
 @pytest.fixture
 def telling_cohort(tmp_path):
     """A cohort with every kind of loss and note. Its ids hold QQ, and its secrets Zz."""
-    rng, ids = np.random.default_rng(0), [f"QQ{number:03}" for number in range(40)]
+    rng = np.random.default_rng(0)
+    ids = [f"QQ{number:03}" for number in range(40)]
     raw = tmp_path / "Zzfolder"
     raw.mkdir()
     for name in [*ids[:-1], "QQ000_run-2", "Zzstray"]:
         series = rng.normal(size=(60, 12))
-        series[:, 1] *= name != "QQ005"
+        if name == "QQ005":
+            series[:, 1] = 0  # a dead parcel
         np.save(raw / f"{name}.npy", series)
     shutil.copy(raw / "QQ006.npy", raw / "QQ007.npy")
     (raw / "QQ008.npy").write_text("Zzcontent")
@@ -67,10 +81,8 @@ def telling_cohort(tmp_path):
 
 
 def test_a_study_keeps_what_it_used_and_its_page_names_nobody(telling_cohort, tmp_path):
-    listed = pd.DataFrame(
-        {"participant_id": [*telling_cohort.people["participant_id"][:-1], "QQ9"]}
-    )
-    listed.to_csv("QQlist.csv", index=False)
+    all_but_last = telling_cohort.people["participant_id"][:-1]
+    pd.DataFrame({"participant_id": [*all_but_last, "QQ9"]}).to_csv("QQlist.csv", index=False)
     where = ["hiv=neg", "participant_id!=QQ011", "name!=Zzname12", "family!=Zzfamily7"]
     options = {"where": where, "by": ["age", "ward"], "participants": "QQlist.csv"}
     study = fmri.study(telling_cohort, out="study", **options, **QUICK)
@@ -79,10 +91,13 @@ def test_a_study_keeps_what_it_used_and_its_page_names_nobody(telling_cohort, tm
     assert {"QQ000", "QQ008", "QQ011"} < set(study.excluded["participant_id"])
     for path in filter(Path.is_file, study.path.rglob("*")):
         content = path.read_bytes()
-        assert b"Zz" not in content or path.suffix in (".html", ".svg", ".npy"), path
+        if path.suffix not in (".html", ".svg", ".npy"):  # binary data could spell anything
+            assert b"Zz" not in content, path
         assert str(tmp_path).encode() not in content, path
     for page in (study.report, audit.report):
-        assert not re.findall(r"QQ\w*|Zz\w*|\.npy|\b(?:11\.1|97\.6)\b(?!%)", words_of(page))
+        words = words_of(page)
+        assert not re.findall(r"QQ\w*|Zz\w*|\.npy", words)
+        assert not re.findall(r"\b(?:11\.1|97\.6)\b(?!%)", words)  # the lowest and highest age
     text = words_of(study.report)
     assert "does not meet hiv=neg</td><td>1<" in text
     assert "a duplicate of another file</td><td>2<" in text
@@ -101,40 +116,30 @@ def test_a_study_of_a_pool_holds_no_path(matrix_cohort, tmp_path):
 
 
 @pytest.mark.usefixtures("no_figures")
-def test_the_page_of_an_older_study_names_nobody(matrix_cohort):
-    study = fmri.study(matrix_cohort("cohort"), out="study", **QUICK)
-    summary = study.summary | {"notes": ["Imputed for 1 person: QQ1."]}
-    summary["cohort_summary"]["notes"] = ["Several files were found (such as QQ1.npy)."]
-    study.file("summary.json").write_text(json.dumps(summary))
-    study.file("neurotrait.json").write_text(json.dumps(study.manifest | {"format_version": 2}))
-    reasons = ["QQ.npy: is 3 by 4", "does not meet name!=QQ", "not in QQ.tsv"]
-    reasons += ["sex is 'QQ', neither female nor male"]
-    rows = {"participant_id": "QQ", "reason": reasons, "stage": ["prepare", *["study"] * 3]}
-    pd.DataFrame(rows).assign(cohort="c").to_csv(study.file("excluded.tsv"), sep="\t", index=False)
-    assert "QQ" not in words_of(neurotrait.report("study"))
-
-
-@pytest.mark.usefixtures("no_figures")
 def test_an_audit_gets_further_columns_from_the_cohort_or_a_table(matrix_cohort):
     cohort = matrix_cohort("data/cohort", hand=np.repeat(["left", "right"], [9, 15]))
     people = cohort.people
     fmri.study(cohort, where="participant_id!=datacohort00", out="results/study", **QUICK)
 
-    def sizes(**options):
+    def subgroup_sizes(**options):
         audit = neurotrait.audit("results/study", by="hand", out="a", overwrite=True, **options)
         return list(audit.table("subgroups")["n"])
 
-    assert sizes() == [8, 15]
+    assert subgroup_sizes() == [8, 15]
     Path("data").rename("moved")
-    with pytest.raises(InputError, match="has no column hand.*--participants"):
-        sizes()
-    assert sizes(participants="moved/cohort") == sizes(participants=people[::-1]) == [8, 15]
+    with pytest.raises(InputError, match="has no column hand.*participants"):
+        subgroup_sizes()
+    assert (
+        subgroup_sizes(participants="moved/cohort")
+        == subgroup_sizes(participants=people[::-1])
+        == [8, 15]
+    )
     with pytest.raises(InputError, match="another input"):
-        sizes(participants=matrix_cohort("other", seed=1))
+        subgroup_sizes(participants=matrix_cohort("other", seed=1))
     # Other people, under the same ids and in the same place.
     matrix_cohort("data/cohort", seed=2, group=people["group"][::-1].to_numpy(), hand="left")
     with pytest.raises(InputError, match="cohort was not found"):
-        sizes()
+        subgroup_sizes()
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -143,12 +148,13 @@ def test_a_users_network_runs_only_if_named_and_unchanged(eeg_files, monkeypatch
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def write(name, text):
+        """Write a module, and forget those that were imported."""
         Path(f"{name}.py").write_text(text)
         for module in ("my_net", "my_layers"):
             sys.modules.pop(module, None)
 
     write("my_layers", "def squash(x): return x.abs()")
-    write("my_net", NETWORK.format(layers="my_layers"))
+    write("my_net", NETWORK)
     cohort = eeg.prepare(eeg_files, crop=(0, 6), window=6, no_asr=True, out="cohort", jobs=1)
     options = {
         "target": "group",
@@ -163,15 +169,15 @@ def test_a_users_network_runs_only_if_named_and_unchanged(eeg_files, monkeypatch
     def predict(**options):
         return neurotrait.predict(study, cohort, where="site=a", out="p.tsv", **options)
 
-    write("my_net", NETWORK.format(layers="my_layers"))
-    with pytest.raises(InputError, match="name it with --model"):
+    write("my_net", NETWORK)
+    with pytest.raises(InputError, match="name it with model="):
         predict()
     assert "my_net" not in sys.modules
     assert predict(model="my_net:Net")["score"].nunique() == 8
     write("my_layers", "def squash(x): return -x.abs()")
     with pytest.raises(InputError, match="no longer computes"):
         predict(model="my_net:Net")
-    write("my_net", NETWORK.format(layers="my_layers").replace("mean", "std"))
+    write("my_net", NETWORK.replace("mean", "std"))
     with pytest.raises(InputError, match="is not the source"):
         predict(model="my_net:Net")
 
@@ -180,16 +186,21 @@ def test_a_users_network_runs_only_if_named_and_unchanged(eeg_files, monkeypatch
 @pytest.mark.parametrize("name", ["figures", "parts", ".neurotrait.staging", "models"])
 def test_nothing_is_written_through_a_link(matrix_cohort, tmp_path, name):
     cohort = matrix_cohort("cohort")
-    study, outside = fmri.study(cohort, out="study", **QUICK), tmp_path / "outside"
+    study = fmri.study(cohort, out="study", **QUICK)
+    outside = tmp_path / "outside"
     link = study.path / name
-    link.rename(outside) if link.exists() else outside.mkdir()
+    if link.exists():
+        link.rename(outside)
+    else:
+        outside.mkdir()
     link.symlink_to(outside)
     before = {path: path.stat().st_ino for path in outside.iterdir()}
-    commands = [lambda: fmri.study(cohort, out="study", overwrite=True, **QUICK)]
+
+    commands = [partial(fmri.study, cohort, out="study", overwrite=True, **QUICK)]
     if name != "models":
-        commands.append(lambda: fmri.interpret(study, decode="none"))
+        commands.append(partial(fmri.interpret, study, decode="none"))
     if name == "figures":
-        commands.append(lambda: neurotrait.report(study))
+        commands.append(partial(neurotrait.report, study))
     for command in commands:
         with pytest.raises(InputError, match="nothing is written outside a folder"):
             command()

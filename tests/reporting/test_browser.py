@@ -94,10 +94,10 @@ def browser():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
         pytest.skip("no chromium on PATH (on Debian: apt-get install chromium)")
-    root = hasattr(os, "geteuid") and os.geteuid() == 0
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=path, args=OFFLINE, chromium_sandbox=not root
+            executable_path=path, args=OFFLINE, chromium_sandbox=not is_root
         )
 
 
@@ -139,10 +139,12 @@ def reports(tmp_path_factory):
     write_atlas(folder, rng)
     for number in range(4):
         for stem, planted in write_people(folder, f"series-{number}", rng):
-            series = signals.parcel_series(100, PARCELS, range(0, PARCELS, 3), 0.9 * planted, rng)
+            coupling = 0.9 if planted else 0.0
+            series = signals.parcel_series(100, PARCELS, range(0, PARCELS, 3), coupling, rng)
             np.save(stem, series)
     for stem, planted in write_people(folder, "recordings", rng):
-        data = signals.eeg_signals(6, 100, ["O1", "O2"], planted, rng)
+        rhythm = 1.0 if planted else 0.0
+        data = signals.eeg_signals(6, 100, ["O1", "O2"], rhythm, rng)
         channels = [
             edfio.EdfSignal(samples, 100, label=name, physical_dimension="uV")
             for name, samples in zip(SCALP, data, strict=True)
@@ -241,15 +243,15 @@ def test_a_page_without_a_brain_does_not_import_nilearn(reports, tmp_path):
 
 def test_the_table_of_all_parcels_sorts_and_filters(study_page):
     fold = study_page.locator("details", has_text=f"All {PARCELS} parcels")
-    every = [str(label) for label in range(1, PARCELS + 1)]
-    assert column(fold, 1) != every
+    in_order = [str(label) for label in range(1, PARCELS + 1)]
+    assert column(fold, 1) != in_order
     fold.get_by_role("columnheader", name="Parcel", exact=True).click()
-    assert column(fold, 1) == every
+    assert column(fold, 1) == in_order
     fold.get_by_role("searchbox").fill("AREA 435")
     assert column(fold, 1) == ["435"]
     assert fold.get_by_role("status").inner_text().startswith(f"1 of {PARCELS} rows")
     fold.get_by_role("searchbox").clear()
-    assert column(fold, 1) == every
+    assert column(fold, 1) == in_order
 
 
 @pytest.mark.parametrize(
@@ -312,7 +314,8 @@ def test_a_long_table_prints_its_header_on_every_page_and_its_footer_once(browse
     sheets = [sheet for sheet in text.split("\f") if re.search(r"row\d", sheet)]
     assert len(sheets) > 2
     assert all("Heading" in sheet for sheet in sheets)
-    assert (len(re.findall(r"row\d", text)), text.count("Total")) == (150, 1)
+    assert len(re.findall(r"row\d", text)) == 150
+    assert text.count("Total") == 1
 
 
 def drawn(page):
@@ -335,7 +338,8 @@ def test_the_brain_turns_by_keys_and_by_dragging(study_page):
     canvas.press("ArrowLeft")
     canvas.scroll_into_view_if_needed()
     box = canvas.bounding_box()
-    x, y = round(box["x"] + box["width"]) - 10, round(box["y"]) + 100
+    x = round(box["x"] + box["width"]) - 10
+    y = round(box["y"]) + 100
     mouse.move(x, y)
     mouse.down()
     mouse.move(x + 26, y)  # as far as a key turns it, and out of the picture

@@ -8,48 +8,38 @@ import pytest
 
 import neurotrait
 from neurotrait import InputError, fmri
-from neurotrait.fmri.models import jobs as models
-from neurotrait.fmri.reading import arrays
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 QUICK = {"target": "group", "C": 1, "gamma": "scale", "permutations": 19, "folds": 4, "jobs": 1}
 
 
-def count_calls(monkeypatch, module, name, stop_after=None):
-    calls, real = [], getattr(module, name)
-
-    def spy(*arguments, **options):
-        if len(calls) == stop_after:
-            raise KeyboardInterrupt
-        calls.append(arguments)
-        return real(*arguments, **options)
-
-    monkeypatch.setattr(module, name, spy)
-    return calls
-
-
-def test_a_stopped_study_resumes(fmri_cohort, tmp_path, monkeypatch):
-    whole = fmri.study(fmri_cohort, out=tmp_path / "whole", **QUICK)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        count_calls(patch, models, "cross_validate", stop_after=5)
-        fmri.study(fmri_cohort, out=tmp_path / "s", **QUICK)
+def test_a_stopped_study_resumes(fmri_cohort, tmp_path, fits):
+    n_svms = 14  # one for each of 12 parcels, and two of the whole brain
+    fits.interrupt_after = 5
+    with pytest.raises(KeyboardInterrupt):
+        fmri.study(fmri_cohort, out=tmp_path / "stopped", **QUICK)
     with pytest.raises(InputError, match="unfinished"):
-        neurotrait.report(tmp_path / "s")
-    calls = count_calls(monkeypatch, models, "cross_validate")
-    for _ in range(2):
-        assert fmri.study(fmri_cohort, out=tmp_path / "s", **QUICK).parcels.equals(whole.parcels)
-        assert len(calls) == 9
+        neurotrait.report(tmp_path / "stopped")
+    resumed = fmri.study(fmri_cohort, out=tmp_path / "stopped", **QUICK).parcels
+    assert fits.count == n_svms
+    repeated = fmri.study(fmri_cohort, out=tmp_path / "stopped", **QUICK).parcels
+    assert fits.count == n_svms
+
+    never_stopped = fmri.study(fmri_cohort, out=tmp_path / "whole", **QUICK).parcels
+    assert resumed.equals(never_stopped)
+    assert repeated.equals(never_stopped)
 
 
-def test_prepare_reads_only_changed_files(tmp_path, simulate_series, monkeypatch):
+def test_prepare_reads_only_changed_files(tmp_path, simulate_series, files_read):
     raw, table = simulate_series(tmp_path)
-    cohort = fmri.prepare(raw, participants=table, out=tmp_path / "cohort")
+    cohort = fmri.prepare(raw, participants=table, out=tmp_path / "cohort", jobs=1)
     fmri.study(cohort, out=tmp_path / "study", **QUICK)
     (raw / "sub-001.npy").write_bytes(b"broken")
-    calls = count_calls(monkeypatch, arrays, "read_array")
-    cohort = fmri.prepare(raw, participants=table, out=tmp_path / "cohort")
-    assert (len(calls), cohort.summary["n_participants"]) == (1, 39)
+    files_read.clear()
+    cohort = fmri.prepare(raw, participants=table, out=tmp_path / "cohort", jobs=1)
+    assert files_read == ["sub-001.npy"]
+    assert cohort.summary["n_participants"] == 39
     with pytest.raises(InputError, match="input data were different"):
         fmri.study(cohort, out=tmp_path / "study", **QUICK)
 
@@ -58,7 +48,7 @@ def test_overwrite_is_needed_and_spares_other_files(fmri_cohort, tmp_path):
     fmri.study(fmri_cohort, out=tmp_path, **QUICK)
     (tmp_path / "mine.txt").write_text("mine")
     before = (tmp_path / "parcels.tsv").read_text()
-    with pytest.raises(InputError, match="seed was 0.*--overwrite"):
+    with pytest.raises(InputError, match="seed was 0.*overwrite=True"):
         fmri.study(fmri_cohort, out=tmp_path, seed=1, **QUICK)
     with pytest.raises(InputError, match="Too few people"):
         fmri.study(fmri_cohort, out=tmp_path, overwrite=True, **{**QUICK, "folds": 30})
@@ -121,25 +111,13 @@ def test_mistakes_get_a_short_message(cli, fmri_cohort, tmp_path, options, messa
     status, out, error = cli(*command, *options.split())
     assert status in (1, 2)
     assert message in error
-    assert (out, error.count("\n")) == ("", 1)
+    assert error.count("\n") == 1
+    assert not out
 
 
 def test_a_corrected_command_needs_no_overwrite(cli, fmri_cohort, tmp_path):
-    command = (
-        "fmri",
-        "study",
-        fmri_cohort.path,
-        "--out",
-        tmp_path,
-        "--target",
-        "group",
-        "--permutations",
-        0,
-        "--C",
-        1,
-        "--gamma",
-        "scale",
-    )
+    options = "--target group --permutations 0 --C 1 --gamma scale"
+    command = ("fmri", "study", fmri_cohort.path, "--out", tmp_path, *options.split())
     assert cli(*command, "--folds", 25)[0] == 1
     assert cli(*command)[0] == 0
 
@@ -167,21 +145,20 @@ def test_an_edited_cohort_table_joins_by_id(tmp_path, simulate_series):
     raw, table = simulate_series(tmp_path)
     cohort = fmri.prepare(raw, participants=table, out=tmp_path / "cohort")
     expected = fmri.study(cohort, out=tmp_path / "a", where="family!=f0", **QUICK).parcels
-    own = cohort.path / "participants.tsv"
+    cohort_table = cohort.path / "participants.tsv"
     edited = cohort.participants[2:].sort_values("age")
-    edited.to_csv(own, sep="\t", index=False)
+    edited.to_csv(cohort_table, sep="\t", index=False)
     assert fmri.study(cohort, out=tmp_path / "b", **QUICK).parcels.equals(expected)
     with pytest.raises(InputError, match="part of an fMRI cohort"):
-        neurotrait.match(cohort, target="group", on="age", out=own, overwrite=True)
+        neurotrait.match(cohort, target="group", on="age", out=cohort_table, overwrite=True)
     cohort.parcels[::-1].to_csv(cohort.path / "parcels.tsv", sep="\t", index=False)
     with pytest.raises(InputError, match="parcels.tsv was edited"):
         fmri.study(cohort, out=tmp_path / "c", **QUICK)
 
 
-def test_a_plan_overwrites_only_changed_steps_and_never_a_users_file(
-    fmri_cohort, tmp_path, monkeypatch
-):
-    plan, out = tmp_path / "plan.toml", tmp_path / "out"
+def test_a_plan_overwrites_only_changed_steps_and_never_a_users_file(fmri_cohort, tmp_path, fits):
+    plan = tmp_path / "plan.toml"
+    out = tmp_path / "out"
     text = f"""
         [[step]]
         name = "s"
@@ -200,11 +177,13 @@ def test_a_plan_overwrites_only_changed_steps_and_never_a_users_file(
     """
     plan.write_text(text)
     neurotrait.run(plan, out=out, jobs=1)
-    monkeypatch.setattr(models, "cross_validate", None)
+    n_fits = fits.count
     plan.write_text(text + 'exact = "site"')
-    with pytest.raises(InputError, match="Step m.*--overwrite"):
+    with pytest.raises(InputError, match="Step m.*overwrite=True"):
         neurotrait.run(plan, out=out, jobs=1)
     neurotrait.run(plan, out=out, jobs=1, overwrite=True)
+    assert fits.count == n_fits > 0
+
     (out / "mine.tsv").write_text("mine")
     plan.write_text(text.replace('"m"', '"mine"'))
     with pytest.raises(InputError, match="did not write"):

@@ -7,15 +7,23 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pybv
 import pytest
 
 import neurotrait
 from neurotrait import Cohort, InputError, fmri
-from neurotrait.fmri.models import jobs as models
-from neurotrait.fmri.reading import arrays
+from neurotrait.eeg.reading.channels import SCALP
 
-QUICK = {"target": "group", "C": 1, "gamma": "scale", "folds": 3, "permutations": 0, "jobs": 1}
-QUICK |= {"models": "none", "parcels": "1-4"}
+QUICK = {
+    "target": "group",
+    "C": 1,
+    "gamma": "scale",
+    "folds": 3,
+    "permutations": 0,
+    "jobs": 1,
+    "models": "none",
+    "parcels": "1-4",
+}
 PLAN = """
 [[step]]
 name = "cohort"
@@ -28,6 +36,7 @@ pytestmark = pytest.mark.usefixtures("no_figures", "in_tmp_path")
 
 @pytest.fixture
 def prepare(tmp_path, simulate_series):
+    """Simulate 24 people's files, and return the command that prepares them."""
     simulate_series(tmp_path, count=24)
 
     def command(**options):
@@ -36,20 +45,8 @@ def prepare(tmp_path, simulate_series):
     return command
 
 
-@pytest.fixture
-def reads(monkeypatch):
-    """The names of the files that are read."""
-    names, real = [], arrays.read_array
-
-    def spy(path, **options):
-        names.append(path.name)
-        return real(path, **options)
-
-    monkeypatch.setattr(arrays, "read_array", spy)
-    return names
-
-
 def edit(path, **columns):
+    """Set columns of a table, as a user might. Return the file's new content."""
     table = pd.read_csv(path, sep="\t", dtype="str").assign(**columns)
     table.to_csv(path, sep="\t", index=False)
     return Path(path).read_bytes()
@@ -96,7 +93,8 @@ def test_a_plan_loses_nothing_even_with_overwrite(prepare):
 )
 def test_results_of_archived_files_are_not_deleted(prepare, leaves):
     prepare()
-    before, path = contents("cohort"), Path("raw/sub-003.npy")
+    before = contents("cohort")
+    path = Path("raw/sub-003.npy")
     path.unlink()
     if leaves == "a broken link":
         path.symlink_to("on-tape")
@@ -113,10 +111,6 @@ def test_results_of_archived_files_are_not_deleted(prepare, leaves):
 
 
 def test_results_are_not_deleted_when_a_header_loses_its_data_file(tmp_path):
-    import pybv
-
-    from neurotrait.eeg.reading.channels import SCALP
-
     for seed, name in enumerate(("sub-1", "sub-2")):
         data = np.random.default_rng(seed).normal(0, 2e-5, (19, 600))
         pybv.write_brainvision(
@@ -142,12 +136,13 @@ def test_a_renamed_file_and_a_deleted_row_need_no_overwrite(prepare):
 def test_a_passing_failure_is_neither_remembered_nor_called_damage(
     prepare, monkeypatch, failure, times
 ):
-    real, failures = np.lib.format.open_memmap, [failure] * times
+    open_memmap = np.lib.format.open_memmap
+    failures = [failure] * times
 
     def failing(path, **options):
         if failures and str(path).endswith("sub-005.npy"):
             raise failures.pop()
-        return real(path, **options)
+        return open_memmap(path, **options)
 
     monkeypatch.setattr(np.lib.format, "open_memmap", failing)
     cohort = prepare()
@@ -157,43 +152,37 @@ def test_a_passing_failure_is_neither_remembered_nor_called_damage(
     assert prepare().summary["n_participants"] == 24
 
 
-def test_only_a_change_in_content_is_read_again(prepare, reads):
+def test_only_a_change_in_content_is_read_again(prepare, files_read):
     prepare()
-    reads.clear()
+    files_read.clear()
     for path in Path("raw").iterdir():
         path.chmod(0o440)
     prepare()
-    assert not reads
+    assert not files_read
     path = Path("raw/sub-002.npy")
-    state, values = path.stat(), np.load(path)
+    state = path.stat()
+    values = np.load(path)
     path.chmod(0o640)
     np.save(path, values[::-1] ** 3)
     os.utime(path, ns=(state.st_atime_ns, state.st_mtime_ns))
     prepare()
-    assert reads == ["sub-002.npy"]
+    assert files_read == ["sub-002.npy"]
 
 
-def test_a_change_in_an_unused_column_stops_no_study(prepare, monkeypatch):
-    edit("people.tsv", hand=["lfet", *np.resize(["left", "left", "right"], 23)])
-    calls, real = [], models.cross_validate
-
-    def stopping(*arguments):
-        calls.append(None)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
-    monkeypatch.setattr(models, "cross_validate", stopping)
+def test_a_change_in_an_unused_column_stops_no_study(prepare, fits):
+    other_hands = np.resize(["left", "left", "right"], 23)
+    edit("people.tsv", hand=["lfet", *other_hands])
+    fits.interrupt_after = 2
     with pytest.raises(KeyboardInterrupt):
         fmri.study(prepare(), out="study", **QUICK)
-    edit("people.tsv", hand=["left", *np.resize(["left", "left", "right"], 23)])
+    edit("people.tsv", hand=["left", *other_hands])
     fmri.study(prepare(), out="study", **QUICK)
-    assert len(calls) == 5
+    assert fits.count == 4
 
     # A finished study screens the column again, and fits nothing.
     edit("people.tsv", hand=np.resize(["left", "left", "right"], 24), shoe=np.arange(24) % 5)
     resumed = fmri.study(prepare(), out="study", **QUICK)
-    assert len(calls) == 5
+    assert fits.count == 4
     shutil.copytree("study", "resumed")
     fresh = fmri.study("cohort", out="study", overwrite=True, **QUICK)
     assert "shoe" in set(resumed.table("associations")["column"])
@@ -205,7 +194,10 @@ def test_a_change_in_an_unused_column_stops_no_study(prepare, monkeypatch):
 def test_a_change_that_bears_on_a_finished_study_is_refused(prepare, column):
     cohort = prepare()
     fmri.study(cohort, out="study", **QUICK)
-    values = cohort.people["group"] if column == "copy_of_group" else cohort.people[column][::-1]
+    if column == "copy_of_group":  # a new column, which would be found to be a confound
+        values = cohort.people["group"]
+    else:
+        values = cohort.people[column][::-1]
     edit("cohort/participants.tsv", **{column: values.to_numpy()})
-    with pytest.raises(InputError, match="different.*--overwrite"):
+    with pytest.raises(InputError, match="different.*overwrite=True"):
         fmri.study(cohort, out="study", **QUICK)

@@ -1,4 +1,4 @@
-"""Folders that earlier releases wrote still work. tests/stored/make.py makes them."""
+"""Folders that earlier releases wrote still work."""
 
 import shutil
 from pathlib import Path
@@ -7,21 +7,51 @@ import pandas as pd
 import pytest
 
 import neurotrait
-from neurotrait import Cohort, Study, eeg, fmri
+from neurotrait import Cohort, InputError, Study, eeg, fmri
 from neurotrait.reporting import write_report
 from neurotrait.storage.upgrade import FORMAT_VERSION
 
-STORED = Path(__file__).parents[1] / "stored"
+# The options with which tests/stored/make.py ran each study.
+SAMPLE = {"target": "group", "where": "use=study", "jobs": 1, "device": "cpu"}
+FMRI_OPTIONS = {**SAMPLE, "adjust": "age", "folds": 2, "permutations": 19}
+EEG_OPTIONS = {**SAMPLE, "epochs": 2, "seeds": 1, "folds": 2}
+SEARCH_OPTIONS = {**SAMPLE, "epochs": 2, "model": "shallow", "trials": 2}
+COMMANDS = {
+    "fmri-study": (fmri.study, "fmri-cohort", FMRI_OPTIONS),
+    "eeg-study": (eeg.study, "eeg-cohort", EEG_OPTIONS),
+    "eeg-search": (eeg.search, "eeg-cohort", SEARCH_OPTIONS),
+}
+SCORE_TOLERANCE = 0.01
+"""Solvers stop, and networks round, a little differently on other machines."""
+
+pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1), ids="v{}".format)
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1), ids="v{}".format)
-def stored(request, tmp_path):
-    shutil.unpack_archive(STORED / f"v{request.param}" / "folders.tar.xz", tmp_path)
-    return tmp_path
+def run_again(stored, name):
+    """Run the command that wrote a stored study."""
+    command, cohort, options = COMMANDS[name]
+    return command(stored / cohort, out=stored / name, **options)
+
+
+def restore_page(study):
+    """The archives leave out pages and figures, and a folder that lacks a file is not finished."""
+    neurotrait.report(study)
+    assert all(study.file(name).exists() for name in study.manifest["files"])
+
+
+def modification_times(study):
+    names = ["neurotrait.json", *study.manifest["files"]]
+    return {name: study.file(name).stat().st_mtime_ns for name in names}
+
+
+def assert_same_scores(table, released):
+    """Compare a table of predictions with a release's, in the columns that the release had."""
+    assert released["score"].std() > SCORE_TOLERANCE
+    pd.testing.assert_frame_equal(table[released.columns], released, rtol=0, atol=SCORE_TOLERANCE)
 
 
 @pytest.mark.parametrize(
-    ("name", "people"),
+    ("name", "n_people"),
     [
         ("fmri-cohort", 24),
         ("fmri-study", 20),
@@ -31,34 +61,47 @@ def stored(request, tmp_path):
         ("audit", 20),
     ],
 )
-def test_every_table_opens_and_the_page_is_written(stored, name, people):
-    if not (stored / name).exists():
-        pytest.skip("this version had no such folder")
-    folder = (Cohort if name.endswith("cohort") else Study).open(stored / name)
-    assert len(folder.participants) == folder.summary["n_participants"] == people
+def test_every_table_opens_and_the_page_is_written(stored, version, name, n_people):
+    if (name, version) == ("audit", 1):
+        pytest.skip("version 0.1 had no audits")
+    folder_type = Cohort if name.endswith("cohort") else Study
+    folder = folder_type.open(stored / name)
+    assert len(folder.participants) == folder.summary["n_participants"] == n_people
     for file in map(Path, folder.manifest["files"]):
+        stem = file.with_suffix("").as_posix()
         if file.suffix == ".tsv":
             header, *rows = folder.file(str(file)).read_text().splitlines()
-            table = folder.table(file.with_suffix("").as_posix())
-            assert (list(table), len(table)) == (header.split("\t"), len(rows))
+            columns = header.split("\t")
+            table = folder.table(stem)
+            assert list(table)[: len(columns)] == columns  # the upgrade may add others after them
+            assert len(table) == len(rows)
         elif file.suffix == ".npy":
-            assert folder.array(file.with_suffix("").as_posix()).size
-    page = neurotrait.report(folder) if isinstance(folder, Study) else write_report(folder)
-    text = page.read_text(encoding="utf-8")
+            assert folder.array(stem).size
+    text = write_report(folder).read_text(encoding="utf-8")
     assert "<h2>Methods</h2>" in text
-    if isinstance(folder, Study):
+    if folder_type is Study:
         assert f"{folder.summary['balanced_accuracy']:.1%}" in text
 
 
 @pytest.mark.parametrize("kind", ["fmri", "eeg"])
 def test_predict_gives_the_scores_that_the_release_gave(stored, kind):
-    study, cohort, out = stored / f"{kind}-study", stored / f"{kind}-cohort", stored / "now.tsv"
-    neurotrait.predict(study, cohort, where="use=new", out=out, device="cpu")
-    then, now = (pd.read_csv(path, sep="\t") for path in (stored / f"{kind}-predicted.tsv", out))
-    assert then["score"].std() > 0.01
-    pd.testing.assert_frame_equal(now[then.columns], then, rtol=0, atol=0.01)  # the solver's
+    out = stored / "predicted.tsv"
+    neurotrait.predict(
+        stored / f"{kind}-study", stored / f"{kind}-cohort", where="use=new", out=out, device="cpu"
+    )
+    released = pd.read_csv(stored / f"{kind}-predicted.tsv", sep="\t")
+    assert_same_scores(pd.read_csv(out, sep="\t"), released)
 
 
+@pytest.mark.usefixtures("no_figures", "no_brain")
+@pytest.mark.parametrize("name", ["fmri-study", "eeg-study"])
+def test_an_audit_finds_a_stored_studys_score(stored, name):
+    study = Study.open(stored / name)
+    audit = neurotrait.audit(study, by="age", out=stored / "new")
+    assert audit.summary["balanced_accuracy"] == pytest.approx(study.summary["balanced_accuracy"])
+
+
+@pytest.mark.usefixtures("no_figures")
 def test_interpret_adds_to_a_stored_study(stored):
     before = Study.open(stored / "fmri-study").parcels
     study = fmri.interpret(stored / "fmri-study", decode="none", top=50, jobs=1)
@@ -68,18 +111,48 @@ def test_interpret_adds_to_a_stored_study(stored):
     assert 'id="brain"' in study.report.read_text(encoding="utf-8")
 
 
-def test_a_stored_study_is_its_commands_result_and_a_new_one_runs(stored):
-    options = {"target": "group", "where": "use=study", "adjust": "age", "folds": 2, "jobs": 1}
-    cohort, old = stored / "fmri-cohort", Study.open(stored / "fmri-study")
-    warned = "p-values may be too small" in neurotrait.report(old).read_text("utf-8")
-    assert warned == (old.manifest["format_version"] == 1)
-    assert fmri.study(cohort, permutations=19, out=old.path, **options).manifest == old.manifest
-    new = fmri.study(cohort, permutations=0, out=stored / "new", **options)
-    assert new.participants.equals(old.participants[new.participants.columns])
-    assert new.parcels["balanced_accuracy"].corr(old.parcels["balanced_accuracy"]) > 0.7
+@pytest.mark.usefixtures("no_figures", "no_brain")
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_stored_study_is_its_commands_result_until_its_data_change(stored, name):
+    study = Study.open(stored / name)
+    restore_page(study)
+    before = modification_times(study)
+    assert run_again(stored, name).manifest == study.manifest
+    assert modification_times(study) == before
+
+    _, cohort_name, _ = COMMANDS[name]
+    cohort = Cohort.open(stored / cohort_name)
+    without_first = cohort.people[1:]
+    without_first.to_csv(cohort.file("participants.tsv"), sep="\t", index=False)
+    with pytest.raises(InputError, match="written by a different command"):
+        run_again(stored, name)
+    assert modification_times(study) == before
 
 
-def test_a_new_study_runs_on_the_eeg_cohort(stored):
-    options = {"target": "group", "seeds": 1, "folds": 2, "epochs": 1, "jobs": 1}
-    new = eeg.study(stored / "eeg-cohort", out=stored / "new", **options)
-    assert new.predictions["score"].nunique() == 14
+@pytest.mark.usefixtures("no_figures", "no_brain")
+def test_a_stored_study_that_lost_a_file_is_made_again(stored):
+    old = Study.open(stored / "fmri-study")
+    people = old.participants
+    scores = old.parcels["balanced_accuracy"]
+    restore_page(old)
+    old.file("null.tsv").unlink()
+
+    new = run_again(stored, "fmri-study")
+    assert new.manifest["format_version"] == FORMAT_VERSION
+    assert len(new.table("null")) == 19
+    assert new.participants.equals(people[new.participants.columns])
+    if old.manifest["format_version"] == 1:  # it drew other folds for a study with --adjust
+        assert new.parcels["balanced_accuracy"].corr(scores) > 0.7
+    else:
+        one_person = 1 / len(people)
+        assert list(new.parcels["balanced_accuracy"]) == pytest.approx(list(scores), abs=one_person)
+
+
+@pytest.mark.usefixtures("no_figures", "no_brain")
+def test_a_new_study_of_the_eeg_cohort_gives_the_scores_of_a_release(stored, originals, version):
+    # Version 0.1 drew other batches and had no linear models, but prepared the same signals as 0.2.
+    released = Study.open(originals / f"v{max(version, 2)}" / "eeg-study")
+    shutil.rmtree(stored / "eeg-study")
+    new = run_again(stored, "eeg-study")
+    assert_same_scores(new.predictions, released.predictions)
+    assert_same_scores(new.table("model_predictions"), released.table("model_predictions"))

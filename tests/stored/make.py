@@ -20,12 +20,17 @@ from neurotrait.eeg.reading.channels import SCALP
 from neurotrait.simulation import scans, signals
 from neurotrait.storage.upgrade import FORMAT_VERSION
 
+SAMPLE = {"target": "group", "where": "use=study"}
+
 
 def make_fmri(raw: Path, out: Path, rng: np.random.Generator) -> None:
-    table, atlas = signals.people(24, rng), scans.template_atlas(8, step=6)
+    """Simulate 24 people's scans in `raw`. Prepare them, and study 20 of them, in `out`."""
+    table = signals.people(24, rng)
+    atlas = scans.template_atlas(8, step=6)
     atlas.to_filename(raw / "atlas.nii.gz")
     for id_, group in zip(table["participant_id"], table["group"], strict=True):
-        series = signals.parcel_series(100, 8, [1, 4, 6], 0.7 * (group == "planted"), rng)
+        coupling = 0.7 if group == "planted" else 0.0
+        series = signals.parcel_series(100, 8, [1, 4, 6], coupling, rng)
         image, confounds = scans.bold(atlas, series, rng)
         stem = raw / "fmri" / id_ / "func" / f"{id_}_task-rest"
         stem.parent.mkdir(parents=True)
@@ -38,15 +43,16 @@ def make_fmri(raw: Path, out: Path, rng: np.random.Generator) -> None:
         atlas=raw / "atlas.nii.gz",
         out=out / "fmri-cohort",
     )
-    shared = {"target": "group", "where": "use=study", "folds": 2}
-    fmri.study(cohort, adjust="age", permutations=19, out=out / "fmri-study", **shared)
+    fmri.study(cohort, adjust="age", folds=2, permutations=19, out=out / "fmri-study", **SAMPLE)
 
 
 def make_eeg(raw: Path, out: Path, rng: np.random.Generator) -> None:
+    """Simulate 14 people's recordings in `raw`. Prepare them, and study 12 of them, in `out`."""
     table = signals.people(14, rng).assign(group=["planted", "control"] * 7)
     (raw / "eeg").mkdir()
     for id_, group in zip(table["participant_id"], table["group"], strict=True):
-        data = signals.eeg_signals(6, 100, ("O1", "O2"), 2.0 * (group == "planted"), rng)
+        rhythm = 2.0 if group == "planted" else 0.0
+        data = signals.eeg_signals(6, 100, ("O1", "O2"), rhythm, rng)
         channels = [
             edfio.EdfSignal(samples, 100, label=name, physical_dimension="uV")
             for name, samples in zip(SCALP, data, strict=True)
@@ -61,12 +67,11 @@ def make_eeg(raw: Path, out: Path, rng: np.random.Generator) -> None:
         no_asr=True,
         out=out / "eeg-cohort",
     )
-    shared = {"target": "group", "where": "use=study", "epochs": 2}
-    eeg.study(cohort, seeds=1, folds=2, out=out / "eeg-study", **shared)
-    eeg.search(cohort, model="shallow", trials=2, out=out / "eeg-search", **shared)
+    eeg.study(cohort, seeds=1, folds=2, epochs=2, out=out / "eeg-study", **SAMPLE)
+    eeg.search(cohort, model="shallow", trials=2, epochs=2, out=out / "eeg-search", **SAMPLE)
 
 
-def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+def for_archive(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     """Leave out owners, times and the drawings, which are large and which nothing reads."""
     if Path(member.name).name in ("figures", "report.html"):
         return None
@@ -75,23 +80,32 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member
 
 
+def make_folders(raw: Path, out: Path) -> None:
+    """Write every folder that is stored, and each study's predictions for the other people."""
+    rng = np.random.default_rng(0)
+    raw.mkdir()
+    make_fmri(raw, out, rng)
+    make_eeg(raw, out, rng)
+    for kind in ("fmri", "eeg"):
+        study = out / f"{kind}-study"
+        cohort = out / f"{kind}-cohort"
+        neurotrait.predict(study, cohort, where="use=new", out=out / f"{kind}-predicted.tsv")
+    neurotrait.audit(out / "fmri-study", by="age", out=out / "audit")
+
+
 def main(work: Path) -> None:
+    """Make the folders in the new folder `work`, pack them beside this script, and remove it."""
     archive = Path(__file__).parent / f"v{FORMAT_VERSION}" / "folders.tar.xz"
     if archive.exists():
         sys.exit(f"{archive} exists, and must stay as its release wrote it.")
     work.mkdir()
     try:
-        raw, out, rng = work / "raw", work / "out", np.random.default_rng(0)
-        raw.mkdir()
-        for kind, make in (("fmri", make_fmri), ("eeg", make_eeg)):
-            make(raw, out, rng)
-            study, cohort = out / f"{kind}-study", out / f"{kind}-cohort"
-            neurotrait.predict(study, cohort, where="use=new", out=out / f"{kind}-predicted.tsv")
-        neurotrait.audit(out / "fmri-study", by="age", out=out / "audit")
+        out = work / "out"
+        make_folders(work / "raw", out)
         archive.parent.mkdir(exist_ok=True)
         with tarfile.open(archive, "w:xz") as packed:
             for path in sorted(out.iterdir()):
-                packed.add(path, path.name, filter=anonymous)
+                packed.add(path, path.name, filter=for_archive)
     finally:
         shutil.rmtree(work)
 
