@@ -9,6 +9,7 @@ from neurotrait.eeg.models.network import NETWORK, EegJob
 from neurotrait.eeg.networks.architectures import network_name, source_digest
 from neurotrait.eeg.options import VALIDATION_SHARE, EegStudyOptions, Training
 from neurotrait.eeg.results import write_network_results
+from neurotrait.eeg.summary import EegFacts
 from neurotrait.errors import InputError, listing
 from neurotrait.execution.device import lacks_bfloat16
 from neurotrait.execution.workers import Workers
@@ -21,6 +22,7 @@ from neurotrait.study.checks.suite import Checks
 from neurotrait.study.design.records import Scheme
 from neurotrait.study.models import load_models
 from neurotrait.study.people.arms import Arm, Arms
+from neurotrait.study.summary import read_summary
 
 
 class EegAnalysis(Analysis[StoredWindows, Training]):
@@ -71,7 +73,7 @@ class EegAnalysis(Analysis[StoredWindows, Training]):
 
 def restore(study: Study, new: Arm) -> SavedModels[StoredWindows]:
     """Return a finished study's network, and the new people's windows on its channels."""
-    channels = study.summary["channels"]
+    channels = read_summary(study, EegFacts).channels
     absent = [name for name in channels if name not in new.cohort.summary["channels"]]
     if absent:
         raise InputError(

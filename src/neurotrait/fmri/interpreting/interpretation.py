@@ -14,13 +14,13 @@ from neurotrait.fmri.interpreting.grey_matter import volume_atlas
 from neurotrait.fmri.interpreting.literature import load_literature
 from neurotrait.fmri.interpreting.volume_checks import compare_with_subsamples, relate_to_volumes
 from neurotrait.fmri.options import InterpretOptions
-from neurotrait.fmri.summary import Interpretation
+from neurotrait.fmri.summary import FmriSummary, Interpretation
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft, ReportWriter, amend_folder
 from neurotrait.storage.files import write_json
 from neurotrait.storage.folders import Study
 from neurotrait.storage.kinds import Kind
-from neurotrait.study.summary import SampleSummary, read_summary
+from neurotrait.study.summary import read_summary
 from neurotrait.study.targets import stored_target
 
 _ADDED_TABLES = ("decoding.tsv", "volume_correlations.tsv", "volume_parcels.tsv", "subsamples.tsv")
@@ -35,7 +35,7 @@ def interpret_study(options: InterpretOptions, add_report: ReportWriter) -> Stud
     if options.decodes:
         _check_adult_template(study)
 
-    measure = stored_target(read_summary(study, SampleSummary)).measure
+    measure = stored_target(read_summary(study, FmriSummary)).measure
     parcels = study.parcels.dropna(subset=measure)
     notes = Notes()
     with amend_folder(study, [matched, pool] if matched else []) as draft:
