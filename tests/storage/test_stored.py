@@ -33,10 +33,11 @@ def run_again(stored, name):
     return command(stored / cohort, out=stored / name, **options)
 
 
-def restore_page(study):
-    """The archives leave out pages and figures, and a folder that lacks a file is not finished."""
-    neurotrait.report(study)
-    assert all(study.file(name).exists() for name in study.manifest["files"])
+def make_whole(study):
+    """Put empty files for the page and figures, which the archives leave out."""
+    study.file("figures").mkdir()
+    for name in study.manifest["files"]:
+        study.file(name).touch()
 
 
 def modification_times(study):
@@ -115,7 +116,7 @@ def test_interpret_adds_to_a_stored_study(stored):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_stored_study_is_its_commands_result_until_its_data_change(stored, name):
     study = Study.open(stored / name)
-    restore_page(study)
+    make_whole(study)
     before = modification_times(study)
     assert run_again(stored, name).manifest == study.manifest
     assert modification_times(study) == before
@@ -134,7 +135,7 @@ def test_a_stored_study_that_lost_a_file_is_made_again(stored):
     old = Study.open(stored / "fmri-study")
     people = old.participants
     scores = old.parcels["balanced_accuracy"]
-    restore_page(old)
+    make_whole(old)
     old.file("null.tsv").unlink()
 
     new = run_again(stored, "fmri-study")

@@ -75,43 +75,52 @@ class Draft:
 
     def claim(self, names: Sequence[str]) -> set[str]:
         """Record that these files are about to be ours, and return all that are."""
-        owned = set(self.before["files"])
-        foreign = [name for name in names if name not in owned and (self.path / name).exists()]
+        claimed = set(self.before["files"])
+        foreign = [name for name in names if name not in claimed and (self.path / name).exists()]
         if foreign:
             raise InputError(
                 f"{self.path} holds {listing(foreign)}, which neurotrait did not write and will "
                 "not replace. Move that away, or choose another --out."
             )
-        self.before = {**self.manifest, "files": sorted(owned.union(names))}
-        write_json(self.before, self.path / MANIFEST)
-        return owned.union(names)
+        claimed.update(names)
+        self._save_manifest(files=sorted(claimed))
+        return claimed
 
     def publish(self, *, keep_files: Iterable[str] = (), **facts: Any) -> None:
         """Move the staged files in, and remove our earlier ones other than `keep_files`.
 
-        A file that the manifest lists under `edited` stays as the user left it.
+        The `facts` go into the manifest. A file that it lists under `edited` stays as the user
+        left it.
         """
         self.parts.check_inputs()
-        staged = (file for file in self.staging.rglob("*") if file.is_file())
-        names = sorted(file.relative_to(self.staging).as_posix() for file in staged)
-        places = {name: inside(self.path, name) for name in names}
-        seals = {name: seal(self.staging / name) for name in SEALED if name in names}
+        staged = self._staged_names()
+        destinations = {name: inside(self.path, name) for name in staged}
+        seals = {name: seal(self.staging / name) for name in SEALED if name in staged}
         self.manifest |= {**facts, "seals": self.manifest.get("seals", {}) | seals}
-        manifest = self.manifest
-        owned = self.claim(names)
-        for name, place in places.items():
-            if name not in manifest.get("edited", ()):
-                place.parent.mkdir(parents=True, exist_ok=True)
-                (self.staging / name).replace(place)
-        names = sorted({*names, *keep_files})
-        for name in owned.difference(names):
+
+        claimed = self.claim(staged)
+        for name, destination in destinations.items():
+            if name not in self.manifest.get("edited", ()):
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                (self.staging / name).replace(destination)
+        published = {*staged, *keep_files}
+        for name in claimed - published:
             # A manifest may come from someone else, so it cannot point outside its folder.
             with suppress(InputError):
                 inside(self.path, name).unlink(missing_ok=True)
-        manifest.pop("amending", None)
-        self.before = {**manifest, "complete": True, "files": names}
-        write_json(self.before, self.path / MANIFEST)
+
+        self.manifest.pop("amending", None)
+        self._save_manifest(complete=True, files=sorted(published))
         self.parts.keep_only(self.spare_parts)
+
+    def _staged_names(self) -> list[str]:
+        files = [path for path in self.staging.rglob("*") if path.is_file()]
+        return sorted(file.relative_to(self.staging).as_posix() for file in files)
+
+    def _save_manifest(self, **state: Any) -> None:
+        """Write this command's manifest to the folder, with the fields in `state` replaced."""
+        self.before = self.manifest | state
+        write_json(self.before, self.path / MANIFEST)
 
     @property
     def finished(self) -> bool:
@@ -160,26 +169,13 @@ def write_folder(
     if checked:
         manifest["checked"] = checked
     _previous(path, manifest, overwrite)  # refuse before leaving any trace
-    for name in (PARTS, _STAGING, _LOCK):
-        if (path / name).is_symlink():
-            raise InputError(
-                f"{path / name} is a link, and nothing is written outside a folder. Remove it."
-            )
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(path / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another run is writing to {path}. Wait, or use another --out.") from None
-    with lock, threadpool_limits(1):
+    with _lock(path), threadpool_limits(1):
         before = _previous(path, manifest, overwrite)
         inputs = tuple(folder.stamp for folder in reads if folder.stamp)
         draft = Draft(path, manifest, before or manifest, inputs, overwrite)
         if before is None:
             write_json(manifest, path / MANIFEST)
-        for leftover in [draft.staging, *draft.parts.path.glob(f"{SHARED}*")]:
-            shutil.rmtree(leftover, ignore_errors=True)
-        for leftover in path.glob(UNFINISHED):
-            leftover.unlink()
+        _remove_leftovers(draft)
         draft.staging.mkdir()
         draft.parts.path.mkdir(exist_ok=True)
         try:
@@ -191,10 +187,32 @@ def write_folder(
                 write_json({**manifest, "options": None}, path / MANIFEST)
             raise
         else:
-            with suppress(OSError):
+            with suppress(OSError):  # it stays if it holds spare parts
                 draft.parts.path.rmdir()
         finally:
             shutil.rmtree(draft.staging, ignore_errors=True)
+
+
+def _lock(path: Path) -> filelock.AcquireReturnProxy:
+    """Make the folder if need be, and keep other commands from writing to it."""
+    for name in (PARTS, _STAGING, _LOCK):
+        if (path / name).is_symlink():
+            raise InputError(
+                f"{path / name} is a link, and nothing is written outside a folder. Remove it."
+            )
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        return filelock.FileLock(path / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing to {path}. Wait, or use another --out.") from None
+
+
+def _remove_leftovers(draft: Draft) -> None:
+    """Remove what a stopped command had half written. Its finished tasks stay."""
+    for folder in [draft.staging, *draft.parts.path.glob(f"{SHARED}*")]:
+        shutil.rmtree(folder, ignore_errors=True)
+    for file in draft.path.glob(UNFINISHED):
+        file.unlink()
 
 
 def _versions() -> dict[str, str]:
@@ -203,7 +221,7 @@ def _versions() -> dict[str, str]:
 
 @contextmanager
 def _blaming_changed_inputs(parts: Parts) -> Iterator[None]:
-    """Work on data that were replaced can fail in any way. The user needs the cause."""
+    """If the work fails and an input was replaced meanwhile, report that as the cause."""
     try:
         yield
     except Exception:
@@ -217,7 +235,7 @@ def amend_folder(study: Study, reads: Sequence[Study] = ()) -> Iterator[Draft]:
     manifest = study.manifest
     with write_folder(
         study.path,
-        manifest["kind"],
+        study.kind,
         manifest["options"],
         fingerprint=manifest["fingerprint"],
         overwrite=False,
@@ -229,16 +247,17 @@ def amend_folder(study: Study, reads: Sequence[Study] = ()) -> Iterator[Draft]:
 
 
 def write_table(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
-    """Write a table of its own. Finding the same table there is no clash."""
+    """Write a table that is no part of a folder. Finding the same table there is no clash."""
     if path.is_dir():
         raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'table.tsv'}.")
     if path.suffix.lower() in (".xlsx", ".xls"):
         raise InputError(f"--out {path}: tables are written as text. End the name in .tsv or .csv.")
     _refuse_if_part_of_a_folder(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as draft:
-        write_tsv(table, draft, "," if path.suffix.lower() == ".csv" else "\t")
-        if path.exists() and not overwrite and path.read_bytes() != draft.read_bytes():
+    separator = "," if path.suffix.lower() == ".csv" else "\t"
+    with atomic(path) as unfinished:
+        write_tsv(table, unfinished, separator)
+        if path.exists() and not overwrite and path.read_bytes() != unfinished.read_bytes():
             raise Occupied(f"{path} exists and differs. Choose another --out, or give --overwrite.")
 
 
@@ -279,11 +298,11 @@ def _previous(path: Path, manifest: dict[str, Any], overwrite: bool) -> dict[str
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """Say how the command that wrote a folder differs from this one, given their manifests."""
-    changes = [
-        f"{name.replace('_', '-')} was {before['options'].get(name)}"
-        for name in now["options"] | before["options"]
-        if before["options"].get(name) != now["options"].get(name)
-    ]
+    changes = []
+    for name in now["options"] | before["options"]:
+        value_before = before["options"].get(name)
+        if value_before != now["options"].get(name):
+            changes.append(f"{name.replace('_', '-')} was {value_before}")
     if changes:
         return changes
     if now["fingerprint"] not in (None, before["fingerprint"]):

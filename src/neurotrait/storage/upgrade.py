@@ -3,7 +3,7 @@
 Nothing on disk changes. Format 1 is that of version 0.1, and format 2 that of version 0.2. A fact
 that a format never held becomes None in a summary, and an empty column in a table.
 
-`--help` imports this module, so it imports pandas and NumPy only when it needs them.
+`--help` imports this module, so whatever loads NumPy is imported only where it is used.
 """
 
 from __future__ import annotations
