@@ -36,13 +36,14 @@ from neurotrait.fmri.interpreting import stability
 from neurotrait.fmri.interpreting.decoding import decode
 from neurotrait.fmri.interpreting.literature import Literature
 from neurotrait.fmri.interpreting.networks import network_table
+from neurotrait.fmri.interpreting.volume_checks import compare_right_with_wrong
 from neurotrait.fmri.models.fitting import FmriSettings
 from neurotrait.fmri.models.parcels import PARCELS
 from neurotrait.fmri.results import map_in_test_cohort, map_in_training
 from neurotrait.matching.balance_table import balance_table
 from neurotrait.notes import Notes
 from neurotrait.options import MARGIN
-from neurotrait.stats.comparisons import below_the_rest, false_discovery, welch
+from neurotrait.stats.comparisons import below_the_rest
 from neurotrait.stats.confounding import Variable
 from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import ALPHA, permute_labels
@@ -367,7 +368,9 @@ def classical(rng):
     balance = balance_table({"before": sample.table}, sample.target, motion, spread=np.ones(1))
 
     volumes = rng.standard_normal((100, 20))
-    _, _, p_of_volumes = welch(volumes[:70], volumes[70:])
+    is_right = np.zeros(volumes.shape)
+    is_right[:70] = 1
+    by_volume = compare_right_with_wrong(volumes, is_right)
 
     # Two subgroups' accuracies, for ten seeds and two classes.
     first, second = rng.normal([0.7, 0.75], 0.03, (2, 10, 2))
@@ -377,7 +380,7 @@ def classical(rng):
     subsamples = rng.standard_normal(10)
     return {
         "Welch's p, skewed motion, one class in six": _significant(balance["p"]),
-        "volume of the rightly classified, FDR": _significant(false_discovery(p_of_volumes)),
+        "volume of the rightly classified, FDR": _significant(by_volume["p_fdr"]),
         "t over seeds": _significant(over_seeds.seed_p),
         "matched sample among subsamples": _significant(below_the_rest(matched, subsamples)),
     }

@@ -42,12 +42,9 @@ def relate_to_volumes(
     sample = Sample.of_study(study)
     volumes = read_volumes(source, sample.table, parcels, notes)
     is_right = _rightly_classified(study, sample, parcels)
-    t, _, p = welch(
-        np.where(is_right == 1, volumes, np.nan), np.where(is_right == 0, volumes, np.nan)
-    )
-    difference = sample.target.effect(sample.labels, volumes)
     table = _results_of(parcels, sample.target.measure).assign(
-        difference=difference, t=t, p=p, p_fdr=false_discovery(p)
+        difference=sample.target.effect(sample.labels, volumes),
+        **compare_right_with_wrong(volumes, is_right),
     )
     draft.table("volume_parcels", table)
 
@@ -60,6 +57,17 @@ def relate_to_volumes(
         n_uncorrected=int((table["p"] < ALPHA).sum()),
         n_fdr=int((table["p_fdr"] < ALPHA).sum()),
     )
+
+
+def compare_right_with_wrong(volumes: np.ndarray, is_right: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each parcel's `t`, `p` and `p_fdr` between the people classified rightly and wrongly.
+
+    Both arrays are (people, parcels). `is_right` is 1 or 0, or NaN for someone who was not scored.
+    """
+    of_right = np.where(is_right == 1, volumes, np.nan)
+    of_wrong = np.where(is_right == 0, volumes, np.nan)
+    t, _, p = welch(of_right, of_wrong)
+    return {"t": t, "p": p, "p_fdr": false_discovery(p)}
 
 
 def _results_of(parcels: pd.DataFrame, measure: str) -> pd.DataFrame:
