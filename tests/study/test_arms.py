@@ -162,3 +162,38 @@ def test_no_and_yes_are_not_taken_for_1_and_2(matrix_cohort):
     study = fmri.study(training, adjust="girth", out="study", **SMALLEST | {"target": "dx"})
     table = neurotrait.predict(study, test, where="participant_id=b20", out="p.tsv")
     assert table["truth"].isna().tolist() == [True, True]
+
+
+def cohorts_with_second_scans(**columns):
+    """Return a training cohort that has people 0 to 3 twice, and a test cohort with them too."""
+    table, series = simulate_people(44, seed=3)
+    ids = [f"study{number:06}" for number in range(44)]
+    table["participant_id"] = ids
+    series = dict(zip(ids, series.values(), strict=True))
+    noise = np.random.default_rng(0).normal(0, 0.05, (2, 4, 150, 12))
+    again = table[:4].assign(participant_id=[f"again{number:06}" for number in range(4)])
+    training = pd.concat([table[:30], again]).assign(**columns)
+    scans = {id_: series[id_] for id_ in ids[:30]}
+    test_scans = {id_: series[id_] for id_ in ids[30:]}
+    for number in range(4):
+        scans[f"again{number:06}"] = series[ids[number]] + noise[0, number]
+        test_scans[ids[number]] = series[ids[number]] + noise[1, number]
+    test = pd.concat([table[:4], table[30:]])
+    return prepare_series(training, scans, "training"), prepare_series(test, test_scans, "test")
+
+
+def test_dropping_a_shared_person_also_drops_their_second_scan():
+    training, test = cohorts_with_second_scans()
+    study = fmri.study(training, test=test, drop_shared="training", out="study", **SMALLEST)
+    assert list(study.people["participant_id"]) == [f"study{number:06}" for number in range(4, 30)]
+    assert "Removed from training, as also in test: 8 people." in study.summary["notes"]
+
+
+def test_dropping_a_shared_person_also_drops_relatives_whom_the_test_cohort_does_not_record():
+    families = [f"family{number}" for number in [*range(30), *range(4)]]
+    families[10] = families[0]
+    training, test = cohorts_with_second_scans(family=families)
+    options = SMALLEST | {"groups": "family", "drop_shared": "training"}
+    study = fmri.study(training, test=test, out="study", **options)
+    kept = [number for number in range(4, 30) if number != 10]
+    assert list(study.people["participant_id"]) == [f"study{number:06}" for number in kept]

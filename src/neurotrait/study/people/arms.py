@@ -1,9 +1,11 @@
 """The arms of a study: its training cohort and its test cohorts, each with its sample."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+import numpy as np
 import pandas as pd
 
 from neurotrait.cohorts.origins import coding_pairs, refuse_unexplained, refuse_unexplained_in_pool
@@ -84,13 +86,11 @@ def choose_arms(
     if len(set(names)) < len(names):
         raise InputError(f"Test cohorts need folders of different names, but are {listing(names)}.")
 
-    separate_tests = []
-    for test in tests:
-        training, test = _separate(training, test, options.drop_shared, same_data, notes)
-        separate_tests.append(test)
+    arms = _separated(Arms(training, tuple(tests)), options.drop_shared, same_data, notes)
+    training = arms.training
     if not training.sample.leave_out:
         training = replace(training, sample=with_given_split(training.sample))
-    return Arms(training, tuple(separate_tests))
+    return replace(arms, training=training)
 
 
 def with_batch_column(table: pd.DataFrame, harmonise: str | None, cohort: Cohort) -> pd.DataFrame:
@@ -176,30 +176,52 @@ def _given_test_set(sample: Sample) -> Sample:
     return replace(sample, split=None)
 
 
-def _separate(
-    training: Arm, test: Arm, drop_from: str | None, same_data: SameData, notes: Notes
-) -> tuple[Arm, Arm]:
-    """Refuse the people who are in both arms, or remove them from the one that the user chose."""
-    shared = shared_people(training.subset, test.subset, same_data, notes)
-    if not shared:
-        return training, test
-    if drop_from == Role.TRAINING:
-        ids = {pair.training_id for pair in shared}
-        return _without_shared(training, ids, test.name, notes), test
-    if drop_from == Role.TEST:
-        ids = {pair.test_id for pair in shared}
-        return training, _without_shared(test, ids, training.name, notes)
-    refuse_shared(
-        test.name,
-        shared,
-        "Keep them apart with --where and --test-where, or remove them with --drop-shared "
-        "training or --drop-shared test.",
-    )
+def _separated(arms: Arms, drop_from: str | None, same_data: SameData, notes: Notes) -> Arms:
+    """Refuse the people who are in two roles, or remove them from the side that the user chose.
+
+    Removing someone can bring a second scan of them to light, so the search is repeated until it
+    finds nobody.
+    """
+    training = arms.training
+    tests = {test.name: test for test in arms.tests}
+    n_removed: Counter[tuple[str, str]] = Counter()
+    found_someone = True
+    while found_someone:
+        found_someone = False
+        for name, test in tests.items():
+            shared = shared_people(training.subset, test.subset, same_data, notes)
+            if not shared:
+                continue
+            found_someone = True
+            if drop_from == Role.TRAINING:
+                ids = _with_relatives(training.sample, {pair.training_id for pair in shared})
+                n_removed[training.name, name] += len(ids)
+                training = _without_shared(training, ids, name)
+            elif drop_from == Role.TEST:
+                ids = _with_relatives(test.sample, {pair.test_id for pair in shared})
+                n_removed[name, training.name] += len(ids)
+                tests[name] = _without_shared(test, ids, training.name)
+            else:
+                refuse_shared(
+                    name,
+                    shared,
+                    "Keep them apart with --where and --test-where, or remove them with "
+                    "--drop-shared training or --drop-shared test.",
+                )
+    for (name, other_name), count in n_removed.items():
+        notes.add(f"Removed from {name}, as also in {other_name}: {counted(count, 'person')}.")
+    return Arms(training, tuple(tests.values()))
 
 
-def _without_shared(arm: Arm, ids: set[str], other_name: str, notes: Notes) -> Arm:
+def _with_relatives(sample: Sample, ids: set[str]) -> set[str]:
+    """Add everyone in these people's groups. The other cohort may not record the groups."""
+    units = sample.units
+    is_named = sample.table[ID].isin(ids).to_numpy()
+    return set(sample.table[ID][np.isin(units, units[is_named])])
+
+
+def _without_shared(arm: Arm, ids: set[str], other_name: str) -> Arm:
     sample = arm.sample.without(arm.sample.table[ID].isin(ids), f"also in {other_name}")
-    notes.add(f"Removed from {arm.name}, as also in {other_name}: {counted(len(ids), 'person')}.")
     if not sample.target.varies(sample.labels):
         raise InputError(f"--drop-shared {arm.role} leaves fewer than two classes in {arm.name}.")
     return replace(arm, sample=sample)
