@@ -5,6 +5,8 @@ import numpy as np
 from neurotrait.stats.intervals import CROSS_VALIDATION_INFLATION
 
 ALPHA = 0.05
+# A statistic that no permutation can change still varies by up to this much in single precision.
+_ROUNDING = 1e-5
 
 
 def permute_labels(
@@ -75,5 +77,7 @@ def threshold(null: np.ndarray, alpha: float) -> float | None:
 def corrected_p(statistics: np.ndarray) -> np.ndarray:
     """Correct over the rows of (tests, labellings) by the maximum of standardised statistics."""
     spread = statistics.std(1, keepdims=True)
-    z = (statistics - statistics.mean(1, keepdims=True)) / np.where(spread > 1e-9, spread, np.inf)
+    z = (statistics - statistics.mean(1, keepdims=True)) / np.where(
+        spread > _ROUNDING, spread, np.inf
+    )
     return p_values(z[:, 0] - 1e-9, z[:, 1:].max(0))
