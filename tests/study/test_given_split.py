@@ -301,3 +301,28 @@ def test_a_cross_validated_study_is_not_compared_with_one_that_follows_the_split
         cross_validated = fmri.study(home, where="split=train", out="training-rows", **PARCELS_ONLY)
     with pytest.raises(InputError, match="must both be cross-validated, or both follow a split"):
         fmri.interpret(study, decode="none", matched=cross_validated)
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_site_that_is_all_set_aside_is_new_to_predict():
+    table, series = simulate_people(72, seed=2)
+    table["split"] = np.where(table["site"] == "c", "test", "train")
+    cohort = prepare_series(table, series, "cohort")
+    options = PARCELS_ONLY | {"parcels": 2, "harmonise": "site"}
+    study = fmri.study(cohort, out="study", **options)
+    assert "standardised with its test people too" in " ".join(study.summary["notes"])
+    with pytest.raises(InputError, match="never saw c. It has .* but needs 20"):
+        neurotrait.predict(study, cohort, where=["site=c", "group=planted"], out="few.tsv")
+    predictions = neurotrait.predict(study, cohort, where="site=c", out="all.tsv")
+    np.testing.assert_allclose(predictions["score"], study.predictions["score"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("few", "many", "side"), [("test", "train", "test"), ("train", "test", "training")]
+)
+def test_each_side_needs_two_of_each_class(few, many, side):
+    table, series = simulate_people(16, seed=2)
+    table["split"] = np.where(table["group"].duplicated(), many, few)
+    cohort = prepare_series(table, series, "cohort")
+    with pytest.raises(InputError, match=f"The {side} set in the column split has 1 person of"):
+        fmri.study(cohort, out="study", **PARCELS_ONLY)

@@ -95,7 +95,7 @@ def _would_delete_results(
     for stored in draft.parts.records():
         file = stored.get("file")
         data_digest = stored.get("digest")
-        at_stake = file is None or file in lost  # older records name no file
+        at_stake = file is None or file in lost  # data of an unknown file may be a lost one's
         if at_stake and data_digest is not None and data_digest not in read_again:
             return True
     return False

@@ -140,7 +140,7 @@ ReportWriter = Callable[[Draft], None]
 @contextmanager
 def write_folder(
     path: Path,
-    kind: str,
+    kind: Kind,
     options: dict[str, Any],
     *,
     fingerprint: str | None,

@@ -13,6 +13,7 @@ from neurotrait.errors import InputError
 from neurotrait.options import PathLike
 from neurotrait.storage.kinds import COHORTS, STUDIES, Kind
 from neurotrait.storage.manifest import MANIFEST, Stamp, seal
+from neurotrait.storage.summary_fields import check_summary
 from neurotrait.storage.upgrade import upgraded
 from neurotrait.wording import python_wording
 
@@ -122,7 +123,13 @@ class Folder:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
-        return self._read("summary.json", lambda file: json.loads(file.read_bytes()))
+
+        def read(file: Path) -> dict[str, Any]:
+            summary = upgraded(self.manifest, file.name, json.loads(file.read_bytes()))
+            check_summary(summary, self.manifest["kind"])
+            return summary
+
+        return self._read("summary.json", read)
 
     @property
     def participants(self) -> pd.DataFrame:
@@ -208,7 +215,11 @@ class Folder:
                     f"{self.path / name}.tsv was edited, so its rows no longer fit the stored "
                     "data. Restore it, or run its command again with --overwrite."
                 )
-        return self._read(f"{name}.tsv", lambda file: read_tsv(file, text_columns))
+
+        def read(file: Path) -> pd.DataFrame:
+            return upgraded(self.manifest, f"{name}.tsv", read_tsv(file, text_columns))
+
+        return self._read(f"{name}.tsv", read)
 
     def _was_edited(self, name: str) -> bool:
         expected = self.manifest.get("seals", {}).get(name)
@@ -216,7 +227,7 @@ class Folder:
 
     def _read(self, name: str, reader: Callable[[Path], _Content]) -> _Content:
         try:
-            return upgraded(self.manifest, name, reader(self.file(name)))
+            return reader(self.file(name))
         except (FileNotFoundError, ValueError, EOFError, KeyError):
             with python_wording({"path": self.path}):
                 raise InputError(

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from neurotrait.notes import withheld
 from neurotrait.storage.kinds import COHORTS, STUDIES, Kind
-from neurotrait.storage.summary_fields import check_summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,20 +23,13 @@ FORMAT_VERSION = 3
 
 
 def upgraded(manifest: dict[str, Any], name: str, content: Any) -> Any:
-    """Return the content of a folder's file, given by its `name`, as today's format has it.
-
-    Raise ValueError for a summary that no version would have written.
-    """
-    kind = manifest["kind"]
-    if name == "summary.json":
-        if _is_old(manifest):
-            content = _summary(content, manifest)
-        check_summary(content, kind)
+    """Return the content of a folder's file, given by its `name`, as today's format has it."""
+    if not _is_old(manifest):
         return content
-    is_seal = isinstance(content, str)  # a table's file is also read for its fingerprint
-    if _is_old(manifest) and (kind, name) in _TABLE_UPGRADES and not is_seal:
-        return _TABLE_UPGRADES[kind, name](content)
-    return content
+    if name == "summary.json":
+        return _summary(content, manifest)
+    upgrade_table = _TABLE_UPGRADES.get((manifest["kind"], name))
+    return upgrade_table(content) if upgrade_table else content
 
 
 def _is_old(manifest: dict[str, Any]) -> bool:

@@ -18,7 +18,11 @@ from neurotrait.study.folder import write_study
 from neurotrait.study.models import MAIN_JOB, Inputs, Job, Model, Store
 from neurotrait.study.options import StudyOptions
 from neurotrait.study.people.arms import Arms, choose_arms
-from neurotrait.study.people.nuisance import nuisance_in_test_cohort, nuisance_in_training
+from neurotrait.study.people.nuisance import (
+    note_sites_without_training,
+    nuisance_in_test_cohort,
+    nuisance_in_training,
+)
 from neurotrait.study.results import write_results
 
 
@@ -66,6 +70,8 @@ def _main_job(
 ) -> Job[Any, Any]:
     cases = arms.training.sample.cases()
     design = plan_design(cases, analysis.scheme, notes)
+    training = Inputs(analysis.data(arms.training), nuisance_in_training(cases))
+    note_sites_without_training(cases, notes)
     tests = {}
     for arm in arms.tests:
         nuisance = nuisance_in_test_cohort(arm.sample.cases(), cases, notes)
@@ -74,7 +80,7 @@ def _main_job(
         name=MAIN_JOB,
         design=design,
         settings=analysis.settings,
-        training=Inputs(analysis.data(arms.training), nuisance_in_training(cases)),
+        training=training,
         tests=tests,
         store=store,
         device=device,

@@ -26,10 +26,10 @@ from neurotrait.execution.workers import Workers
 from neurotrait.storage.draft import Draft, ReportWriter, write_folder
 from neurotrait.storage.files import write_array
 from neurotrait.storage.folders import Cohort
+from neurotrait.storage.kinds import Kind
 from neurotrait.tables.ids import ID
 from neurotrait.tables.participants import recorded_tables
 
-KIND = "EEG cohort"
 _BYTES_PER_SECOND = 2e7
 """About how fast one worker prepares files, from which the time left is estimated."""
 _LEAST_POWER = 1e-12
@@ -75,7 +75,7 @@ def build_cohort(options: EegPrepareOptions, add_report: ReportWriter) -> Cohort
 
     recorded = _recorded_options(options, recipe)
     with write_folder(
-        options.out, KIND, recorded, fingerprint=None, overwrite=options.overwrite
+        options.out, Kind.EEG_COHORT, recorded, fingerprint=None, overwrite=options.overwrite
     ) as draft:
         recipe = fit_to_headers(
             recipe, intake, draft, workers, may_narrow_band=options.may_narrow_band

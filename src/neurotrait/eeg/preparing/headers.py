@@ -24,8 +24,8 @@ class HeaderFacts:
 
     ears: bool
     """Whether it has both ear electrodes too."""
-    rate: float | None
-    """The slowest scalp electrode's sampling rate, in Hz. Older records lack it."""
+    rate: float
+    """The slowest scalp electrode's sampling rate, in Hz."""
 
 
 def fit_to_headers(
@@ -89,7 +89,7 @@ def _common_channels(headers: Mapping[str, HeaderFacts], notes: Notes) -> tuple[
 def _narrow_band(recipe: Recipe, headers: Mapping[str, HeaderFacts], notes: Notes) -> Recipe:
     """If no recording can fill the band, end it where the slowest recording can."""
     low, high = recipe.passed
-    edges = [highest_edge(facts.rate) for facts in headers.values() if facts.rate is not None]
+    edges = [highest_edge(facts.rate) for facts in headers.values()]
     if not edges or max(edges) >= high:
         return recipe
     notes.add(

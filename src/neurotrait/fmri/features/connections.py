@@ -1,5 +1,6 @@
 """A sample's connections, read from disk a parcel at a time, and the features made of them."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -93,11 +94,26 @@ class Connections:
         return span.take(other_places - low, axis=1)
 
 
+class SvmFeatures(Features[Connections]):
+    """Features that can be counted beforehand, since an SVM's kernel is scaled by their number."""
+
+    fit_in_memory = False
+    """Whether everyone's can be held at once, and so need be read only once."""
+
+    @abstractmethod
+    def count(self, n_parcels: int) -> int:
+        """Return the number of features in a brain of this many parcels."""
+
+
 @dataclass(frozen=True)
-class ParcelRow(Features[Connections]):
+class ParcelRow(SvmFeatures):
     """One parcel's connections with every other parcel."""
 
     parcel: int
+    fit_in_memory = True
+
+    def count(self, n_parcels: int) -> int:
+        return n_parcels - 1
 
     def blocks(self, cohorts: Sequence[Connections], store: Store) -> Iterator[np.ndarray]:
         parcels = shared_parcels(cohorts)
@@ -105,8 +121,11 @@ class ParcelRow(Features[Connections]):
         yield one_under_another([cohort.between(self.parcel, others) for cohort in cohorts])
 
 
-class AllConnections(Features[Connections]):
+class AllConnections(SvmFeatures):
     """Every connection of the brain, once."""
+
+    def count(self, n_parcels: int) -> int:
+        return n_connections(n_parcels)
 
     def blocks(self, cohorts: Sequence[Connections], store: Store) -> Iterator[np.ndarray]:
         parcels, width = shared_parcels(cohorts), block_width(cohorts)

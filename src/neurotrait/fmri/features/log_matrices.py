@@ -9,20 +9,24 @@ from neurotrait.execution.device import one_thread
 from neurotrait.execution.tasks import Task
 from neurotrait.fmri.features.connections import (
     Connections,
+    SvmFeatures,
     block_width,
     n_connections,
     shared_parcels,
 )
 from neurotrait.stats.linear import shrunk_logarithm
 from neurotrait.storage.parts import Result
-from neurotrait.study.models import Features, Store
+from neurotrait.study.models import Store
 
 _VALUES_IN_TASK = 2**24
 _READ_WIDTH = 2**14
 
 
-class LogMatrices(Features[Connections]):
+class LogMatrices(SvmFeatures):
     """The upper triangle of the logarithm of each person's correlation matrix."""
+
+    def count(self, n_parcels: int) -> int:
+        return n_connections(n_parcels)
 
     def tasks(self, cohorts: Sequence[Connections], store: Store) -> list[Task]:
         # A logarithm depends on every parcel, so each set of shared parcels needs its own.

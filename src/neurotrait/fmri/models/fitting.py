@@ -10,8 +10,7 @@ from neurotrait.execution.device import one_thread
 from neurotrait.execution.tasks import Task
 from neurotrait.fmri.features.connections import (
     Connections,
-    ParcelRow,
-    n_connections,
+    SvmFeatures,
     shared_parcels,
 )
 from neurotrait.fmri.models.classifier import (
@@ -22,7 +21,7 @@ from neurotrait.fmri.models.classifier import (
     fit_predict,
 )
 from neurotrait.storage.parts import Result
-from neurotrait.study.models import Features, Inputs, Job, Model, Store, TrainingSet, array_name_of
+from neurotrait.study.models import Inputs, Job, Model, Store, TrainingSet, array_name_of
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,8 @@ def plan_of(job: FmriJob) -> CrossValidation:
 class Svm:
     """One SVM: of a parcel's row, or of features that span the whole brain."""
 
-    features: Features[Connections]
+    features: SvmFeatures
     linear: bool = False
-
-    def n_features(self, n_parcels: int) -> int:
-        """Count its features in a brain of this many parcels."""
-        return n_parcels - 1 if self._is_of_one_parcel else n_connections(n_parcels)
 
     def task(
         self,
@@ -79,7 +74,7 @@ class Svm:
         `decisions`, `inner` ones if nested, and one named by `array_name_of` for each test cohort.
         """
         work = partial(self._run, plan, job.training_set, tests, job.store, job.device)
-        n_features = self.n_features(len(job.training.data.places))
+        n_features = self.features.count(len(job.training.data.places))
         return Task(key, work, estimated_seconds(plan, n_features))
 
     def apply(
@@ -93,8 +88,8 @@ class Svm:
         """Train once more and score other people, on the parcels that both cohorts have."""
         cohorts = [training.inputs.data, others.data]
         # The kernel's width is relative to the number of features, which the others may lower.
-        n_trained = self.n_features(len(training.inputs.data.places))
-        n_shared = self.n_features(len(shared_parcels(cohorts)))
+        n_trained = self.features.count(len(training.inputs.data.places))
+        n_shared = self.features.count(len(shared_parcels(cohorts)))
         point = point._replace(gamma=point.gamma * (n_trained / n_shared))
         blocks = self.features.blocks(cohorts, store)
         nuisance = training.inputs.nuisance.followed_by(others.nuisance)
@@ -102,10 +97,6 @@ class Svm:
             return fit_predict(
                 blocks, nuisance, training.labels, training.learners, point, device, self.linear
             )
-
-    @property
-    def _is_of_one_parcel(self) -> bool:
-        return isinstance(self.features, ParcelRow)
 
     def _run(
         self,
@@ -117,7 +108,7 @@ class Svm:
     ) -> Result:
         read = partial(self.features.blocks, [training.inputs.data], store)
         with one_thread():
-            if self._is_of_one_parcel:  # small enough to be read only once
+            if self.features.fit_in_memory:
                 blocks = list(read())
                 outcome = cross_validate(lambda: blocks, plan, device)
             else:

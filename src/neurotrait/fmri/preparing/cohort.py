@@ -30,9 +30,9 @@ from neurotrait.fmri.reading.sources import SUFFIXES, Sources, find_sources
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft, ReportWriter, write_folder
 from neurotrait.storage.folders import Cohort
+from neurotrait.storage.kinds import Kind
 from neurotrait.tables.participants import join_tables, origin_of
 
-KIND = "fMRI cohort"
 _ARRAY_BYTES_PER_SECOND = 4e7
 
 
@@ -54,7 +54,11 @@ def build_cohort(options: FmriPrepareOptions, add_report: ReportWriter) -> Cohor
     workers = Workers.of(options.jobs, options.cluster)
     chosen = _choose_input(options)
     with write_folder(
-        options.out, KIND, options.recorded(), fingerprint=None, overwrite=options.overwrite
+        options.out,
+        Kind.FMRI_COHORT,
+        options.recorded(),
+        fingerprint=None,
+        overwrite=options.overwrite,
     ) as draft:
         parcellation = _load_parcellation(options, chosen)
         if chosen.sources.dense:

@@ -22,6 +22,8 @@ from neurotrait.study.people.sample import Sample
 from neurotrait.tables.ids import ID
 
 _MOST_LEFT_OUT = 200
+_FEWEST_UNITS = 2
+_FEWEST_UNITS_WITH_VALIDATION = 4
 # With fewer permutations, many labels stay in place by chance.
 _FEWEST_TO_JUDGE_MOVEMENT = 100
 
@@ -113,16 +115,33 @@ def _given_folds(cases: Sample, test_set: np.ndarray | None) -> np.ndarray | Non
     if test_set is not None:
         return np.where(test_set, 0, -1)
     if cases.split:
-        for name, rows in (("test", cases.set_aside), ("training", ~cases.set_aside)):
-            if not cases.target.varies(cases.labels[rows]):
-                raise InputError(
-                    f"The {name} set in the column {cases.split} has one class of "
-                    f"{cases.target.column}."
-                )
+        _check_side(cases.take(cases.set_aside), "test")
+        _check_side(cases.take(~cases.set_aside), "training")
         return np.where(cases.set_aside, 0, -1)
     if cases.leave_out:
         return leave_out_folds(cases, cases.leave_out)
     return None
+
+
+def _check_side(side: Sample, name: str) -> None:
+    """Refuse a side of a `split` column that has too few of a class, as folds would be refused."""
+    where = f"The {name} set in the column {side.split}"
+    if not side.target.varies(side.labels):
+        raise InputError(f"{where} has one class of {side.target.column}.")
+    count, class_name = _smallest_class(side)
+    if count < _FEWEST_UNITS:
+        noun = "group" if side.groups else "person"
+        raise InputError(
+            f"{where} has {counted(count, noun)} of the class {class_name}. It needs "
+            f"{_FEWEST_UNITS} or more."
+        )
+
+
+def _smallest_class(cases: Sample) -> tuple[int, str]:
+    """Return the number of units in the class that has the fewest, and its name."""
+    units = cases.units
+    classes = cases.target.named_strata(cases.labels)
+    return min((len(np.unique(units[rows])), name) for name, rows in classes.items())
 
 
 def _permutes_within_blocks(cases: Sample, scheme: Scheme) -> bool:
@@ -142,12 +161,8 @@ def _draw_folds(cases: Sample, scheme: Scheme, rng: np.random.Generator) -> np.n
 
 def _check_enough_units(cases: Sample, scheme: Scheme) -> None:
     """Refuse more folds than the smallest class has units."""
-    fewest = 4 if scheme.validation_share else 2
-    units = cases.units
-    count, name = min(
-        (len(np.unique(units[rows])), name)
-        for name, rows in cases.target.named_strata(cases.labels).items()
-    )
+    fewest = _FEWEST_UNITS_WITH_VALIDATION if scheme.validation_share else _FEWEST_UNITS
+    count, name = _smallest_class(cases)
     if count >= max(scheme.n_folds, fewest):
         return
     fix = f"Use --folds {count} or fewer" if count >= fewest else f"It needs {fewest} or more"

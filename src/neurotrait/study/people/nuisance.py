@@ -25,6 +25,16 @@ def nuisance_in_training(sample: Sample) -> Nuisance:
     return Nuisance(covariates, _batches(sample, sample.harmonise))
 
 
+def note_sites_without_training(sample: Sample, notes: Notes) -> None:
+    """Say so if a `split` column sets nearly all of a harmonised site aside."""
+    if sample.harmonise and len(_batches_without_training(sample, sample.harmonise)):
+        notes.add(
+            f"With --harmonise {sample.harmonise}, any {sample.harmonise} with under "
+            f"{FEWEST_IN_BATCH} training people was standardised with its test people too. Their "
+            "score holds for groups with that mix of the classes, not for people who come singly."
+        )
+
+
 def nuisance_in_test_cohort(sample: Sample, training: Sample, notes: Notes) -> Nuisance:
     """Return what to remove from a test cohort, whose batches are standardised by themselves."""
     if sample.harmonise is None:
@@ -48,6 +58,7 @@ def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Note
         return Nuisance(_covariates(new.sample, training, notes))
     training_sites = pd.factorize(value_keys(training.table[training.harmonise]))[1]
     batches = training_sites.get_indexer(_sites_as_in_training(new, column, study))
+    batches[np.isin(batches, _batches_without_training(training, training.harmonise))] = -1
     new_sites = table[batches < 0].groupby(value_keys(table[column]))
     for number, (_, people) in enumerate(new_sites):
         _check_new_site(people, column, new.sample, training)
@@ -99,6 +110,12 @@ def _batches(sample: Sample, column: str) -> np.ndarray:
     return batches
 
 
+def _batches_without_training(sample: Sample, column: str) -> np.ndarray:
+    """Return the codes of the batches in which too few people train to standardise them by."""
+    n_training = np.bincount(sample.codes(column), ~sample.set_aside)
+    return np.flatnonzero(n_training < FEWEST_IN_BATCH)
+
+
 def _sites_as_in_training(new: Arm, column: str, study: Study) -> pd.Series:
     """Name each new person's site as the training table would; missing where it cannot."""
     cells = new.sample.table[column]
@@ -130,7 +147,7 @@ def _check_new_site(people: pd.DataFrame, column: str, sample: Sample, training:
     target = sample.target
     if target.column not in people:
         return
-    reason = target.why_unlike(people[target.column], training.labels)
+    reason = target.why_unlike(people[target.column], training.labels[~training.set_aside])
     if reason:
         raise InputError(
             f"{opening} {reason}, so standardising them among themselves would remove the trait. "
