@@ -1,6 +1,7 @@
 """The command line: options in, one call, a message out."""
 
 import errno
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -84,7 +85,10 @@ def main() -> None:
     """Run the command in `sys.argv`, and exit."""
     # Every task runs on one thread, so idle thread pools would only slow the start.
     os.environ.update(ONE_THREAD)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # On the way out, Python would search every library's objects for cycles to no purpose.
+    gc.freeze()
+    sys.exit(status)
 
 
 def _fail(message: str, status: int = _FAILED) -> int:

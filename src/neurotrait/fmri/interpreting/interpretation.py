@@ -5,14 +5,12 @@ from dataclasses import asdict
 import pandas as pd
 
 from neurotrait.errors import InputError
-from neurotrait.execution.device import choose_workers
 from neurotrait.fmri.atlas.catalogue import FSL
 from neurotrait.fmri.atlas.loading import load_atlases
 from neurotrait.fmri.interpreting import maps
 from neurotrait.fmri.interpreting.decoding import decode
 from neurotrait.fmri.interpreting.grey_matter import volume_atlas
 from neurotrait.fmri.interpreting.literature import load_literature
-from neurotrait.fmri.interpreting.volume_checks import compare_with_subsamples, relate_to_volumes
 from neurotrait.fmri.options import InterpretOptions
 from neurotrait.fmri.summary import FmriSummary, Interpretation
 from neurotrait.notes import Notes
@@ -31,7 +29,6 @@ def interpret_study(options: InterpretOptions, add_report: ReportWriter) -> Stud
     study = Study.open(options.study, Kind.FMRI_STUDY, to_amend=True)
     matched = Study.open(options.matched, Kind.FMRI_STUDY) if options.matched else None
     pool = Study.open(options.pool, Kind.FMRI_STUDY) if options.pool else study
-    workers = choose_workers(options.jobs, options.cluster, options.device)
     if options.decodes:
         _check_adult_template(study)
 
@@ -47,9 +44,16 @@ def interpret_study(options: InterpretOptions, add_report: ReportWriter) -> Stud
         if options.decodes:
             literature, domains = _decode(draft, study, parcels["parcel"], options.decode)
             top["domains"] = top["parcel"].map(domains)
+        # These checks import torch, which takes longer than all of the above.
         if options.volumes is not None:
+            from neurotrait.fmri.interpreting.volume_checks import relate_to_volumes
+
             volumes = relate_to_volumes(draft, study, parcels, options.volumes, notes)
         if matched:
+            from neurotrait.execution.device import choose_workers
+            from neurotrait.fmri.interpreting.volume_checks import compare_with_subsamples
+
+            workers = choose_workers(options.jobs, options.cluster, options.device)
             comparison = compare_with_subsamples(
                 draft, study, parcels, matched, pool, options.subsamples, workers
             )
