@@ -47,6 +47,8 @@ _CONDITION = rf" (?P<value>(?={_WORD})(?:(?!--|[.,:] )[^=])*[^\s=]=\S*?[^\s.,:;)
 
 _TAKE_PAIRS = ("band", "crop")
 _TAKE_CONDITIONS = ("where", "test_where", "codes")
+_EXPLAINED_BY_FLAG = ("--select", "--id-column")
+"""Answers to a question about the user's files, which the docs explain under these names."""
 _NAMELESS_TABLE = " the data frame"
 _PROSE_AS_VALUE = {"time_axis": ["columns"]}
 
@@ -69,7 +71,8 @@ def python_wording(given: Mapping[str, Any]) -> Iterator[None]:
         yield
     except InputError as error:
         if not error.is_reworded:
-            error.reword(in_python(error.for_command_line, given))
+            message = error.for_command_line
+            error.reword(in_python(message, given) + _what_to_look_up(message, given))
         raise
 
 
@@ -96,6 +99,14 @@ def in_python(message: str, given: Mapping[str, Any]) -> str:
         reworded += between + argument
         position = flag.end() + length
     return reworded + message[position:]
+
+
+def _what_to_look_up(message: str, given: Mapping[str, Any]) -> str:
+    """Return a sentence to add if the message asks for an argument that the caller has not used."""
+    for flag in _our_flags(message, given):
+        if flag[0] in _EXPLAINED_BY_FLAG and not given.get(flag["name"].replace("-", "_")):
+            return f" The docs explain this argument as {flag[0]}."
+    return ""
 
 
 def _our_flags(message: str, given: Mapping[str, Any]) -> Iterator[re.Match[str]]:

@@ -251,3 +251,11 @@ def test_a_studys_notes_keep_their_flags(matrix_cohort):
     cohort = matrix_cohort("cohort", sex=np.resize([1, 2], 24))
     study = fmri.study(cohort, target="sex", out="study", **QUICK)
     assert any(note.endswith("give prepare --codes.") for note in study.summary["notes"])
+
+
+def test_a_question_about_the_files_says_what_to_look_up(fmri_cohort):
+    table = fmri_cohort.participants.rename(columns={"participant_id": "who"})
+    options = {"target": "group", "on": "age", "out": "pairs.tsv"}
+    asked = str(refusal(neurotrait.match, table, **options))
+    assert asked.endswith("give `id_column`. The docs explain this argument as --id-column.")
+    assert "--" not in str(refusal(neurotrait.match, table, id_column="whom", **options))
