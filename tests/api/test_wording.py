@@ -212,7 +212,7 @@ def test_a_damaged_or_edited_folder(cohort, cli):
     assert printed.endswith("again with --overwrite.\n")
 
     (cohort.path / "participants.tsv").write_text("a\tb\n1\t2\n")
-    assert str(refusal(lambda: cohort.people)).endswith("`id_column`.")
+    assert "or give `id_column`." in str(refusal(lambda: cohort.people))
 
 
 def test_a_damaged_or_unfinished_study(fmri_cohort):
