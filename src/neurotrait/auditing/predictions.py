@@ -19,7 +19,7 @@ from neurotrait.study.design.permutations import block_columns
 from neurotrait.study.people.choosing import Choice, choose_sample
 from neurotrait.study.people.sample import Sample
 from neurotrait.study.targets import HeldOut
-from neurotrait.tables.codes import value_key, value_keys
+from neurotrait.tables.codes import SEXES, value_key, value_keys
 from neurotrait.tables.ids import ID, plain_id, stem_of
 from neurotrait.tables.numbers import column_of
 from neurotrait.tables.participants import find_column, origin_of, read_rows
@@ -47,7 +47,7 @@ def read_table(options: AuditOptions, notes: Notes) -> Audited:
     score, predicted = _output_columns(table, options, origin)
     output_columns = [name for name in (predicted, score) if name]
     as_sex = value_keys(table[truth].rename("sex"))
-    is_sex = {"female", "male"} <= set(as_sex)
+    is_sex = set(SEXES) <= set(as_sex)
     if is_sex:
         table[truth] = as_sex
     sample = choose_sample(table, _choice(table, truth, output_columns, is_sex, options), notes)

@@ -1,6 +1,6 @@
 """Tasks: independent pieces of work whose results are kept, so that a command resumes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from pathlib import Path
@@ -17,6 +17,11 @@ class Task(NamedTuple):
     work: Callable[[], Result]
     seconds: float
     """Its cost on one core of the machine in docs/benchmarks.md."""
+
+
+def distinct(tasks: Iterable[Task]) -> list[Task]:
+    """Keep one of the tasks that have the same key."""
+    return list({task.key: task for task in tasks}.values())
 
 
 LIFELINE: ContextVar[Path | None] = ContextVar("lifeline", default=None)

@@ -69,7 +69,7 @@ class FmriAnalysis(Analysis[Connections, FmriSettings]):
             n_folds=options.folds,
             seed=options.seed,
             n_permutations=options.permutations,
-            tuned=len(self.settings.Cs) * len(self.settings.gammas) > 1,
+            tuned=self.settings.is_tuned,
             nested=any(model.needs_nested_scores for model in self.other_models),
         )
         self.shortcuts = _shortcuts(options, self.scheme)

@@ -1,11 +1,11 @@
 """The one study driver: choose the people, plan the folds, run the models, write the results."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from neurotrait.execution.tasks import Task
+from neurotrait.execution.tasks import Task, distinct
 from neurotrait.execution.workers import Workers
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft, ReportWriter
@@ -118,8 +118,3 @@ def _run_models(
         title=analysis.progress_title,
         shorter=analysis.shortcuts,
     )
-
-
-def distinct(tasks: Iterable[Task]) -> list[Task]:
-    """Keep one of the tasks that have the same key."""
-    return list({task.key: task for task in tasks}.values())

@@ -10,12 +10,12 @@ import pandas as pd
 from neurotrait.cohorts.origins import coding_pairs, refuse_unexplained, unexplained
 from neurotrait.cohorts.overlap import Subset, refuse_shared, shared_people
 from neurotrait.errors import listing
+from neurotrait.execution.tasks import distinct
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import write_table
 from neurotrait.storage.folders import Cohort, Study
 from neurotrait.storage.parts import Parts
 from neurotrait.study.analysis import Modality
-from neurotrait.study.driver import distinct
 from neurotrait.study.models import Application, Inputs, Store, TrainingSet
 from neurotrait.study.options import PredictOptions
 from neurotrait.study.people.arms import Arm, Role, with_batch_column

@@ -14,8 +14,9 @@ from neurotrait.options import Codes, several
 from neurotrait.tables.delimited import MISSING
 
 SEX_COLUMNS = ("sex", "gender")
+SEXES = ("female", "male")
 MISSING_CODES = ("-999", "-9999")
-_SEXES = {
+_SEX_SPELLINGS = {
     **dict.fromkeys(["f", "female", "w", "woman", "women", "girl"], "female"),
     **dict.fromkeys(["m", "male", "man", "men", "boy"], "male"),
 }
@@ -36,7 +37,7 @@ def value_key(value: str, column: str) -> str:
     """Return what the spellings of one value share: `AD` and `ad`, `1` and `1.0`, `F` and `f`."""
     text = unicodedata.normalize("NFC", " ".join(value.split()))
     key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", text.casefold())
-    return _SEXES.get(key, key) if column.casefold() in SEX_COLUMNS else key
+    return _SEX_SPELLINGS.get(key, key) if column.casefold() in SEX_COLUMNS else key
 
 
 def column_key(name: str) -> str:
@@ -125,14 +126,18 @@ def sidecar_sexes(table: Path, cells: pd.Series) -> Meanings:
     try:
         sidecar = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        if spell_sex(cells, {}).isin(["female", "male"]).any():  # the words need no explaining
+        if spell_sex(cells, {}).isin(SEXES).any():  # the words need no explaining
             return {}
         raise InputError(
             f"{path} may explain the codes of {column}, but is not valid JSON "
             f"({shorten(str(error))}). Correct it, or move it away."
         ) from None
     words = _described_levels(sidecar, column)
-    return {value_key(code, ""): _SEXES[word] for code, word in words.items() if word in _SEXES}
+    return {
+        value_key(code, ""): _SEX_SPELLINGS[word]
+        for code, word in words.items()
+        if word in _SEX_SPELLINGS
+    }
 
 
 def _described_levels(sidecar: Any, column: str) -> dict[str, str]:
@@ -150,7 +155,7 @@ def _described_levels(sidecar: Any, column: str) -> dict[str, str]:
 
 def spell_sex(column: pd.Series, levels: Meanings) -> pd.Series:
     """Write the known spellings, and the codes in `levels`, as `female` and `male`."""
-    spellings = _SEXES | levels
+    spellings = _SEX_SPELLINGS | levels
 
     def spell(cell: str) -> str | None:
         # Some tables repeat the value for each scan: `F,F`.

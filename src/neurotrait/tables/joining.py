@@ -8,7 +8,7 @@ import pandas as pd
 from neurotrait.errors import InputError, counted, listing
 from neurotrait.notes import Notes
 from neurotrait.tables.cells import check_size
-from neurotrait.tables.codes import SEX_COLUMNS, column_key, is_known, value_keys
+from neurotrait.tables.codes import SEX_COLUMNS, SEXES, column_key, is_known, value_keys
 from neurotrait.tables.ids import ID, match_ids
 
 
@@ -105,7 +105,7 @@ def _is_other_coding_of_sex(existing: pd.Series, incoming: pd.Series) -> bool:
         return False
     existing_values = _known_values(existing)
     incoming_values = _known_values(incoming)
-    in_words = (existing_values | incoming_values) <= {"female", "male"}
+    in_words = (existing_values | incoming_values) <= set(SEXES)
     return bool(existing_values) and not in_words and existing_values.isdisjoint(incoming_values)
 
 

@@ -16,7 +16,7 @@ from neurotrait.eeg.reading import formats
 from neurotrait.errors import InputError, counted
 from neurotrait.notes import Notes
 from neurotrait.options import Codes, Recordings, Table
-from neurotrait.tables.codes import value_keys
+from neurotrait.tables.codes import SEXES, value_keys
 from neurotrait.tables.delimited import read_text
 from neurotrait.tables.ids import ID
 from neurotrait.tables.joining import add_columns
@@ -278,7 +278,7 @@ def _disagree(fact: str, in_table: pd.Series, in_files: pd.Series) -> pd.Series:
         years_apart = (pd.to_numeric(table_keys, errors="coerce") - pd.to_numeric(in_files)).abs()
         return differs & (years_apart > 1)
     if fact == "sex":  # a code such as 1 or 2 cannot be compared
-        return differs & table_keys.isin(["female", "male"])
+        return differs & table_keys.isin(SEXES)
     return differs
 
 

@@ -187,8 +187,7 @@ def _subsample_accuracies(
     settings = FmriSettings(
         options["C"], options["gamma"], dict(zip(rows, parcels["parcel"], strict=True))
     )
-    is_tuned = len(settings.Cs) * len(settings.gammas) > 1
-    scheme = Scheme(n_folds=options["folds"], seed=options["seed"], tuned=is_tuned)
+    scheme = Scheme(n_folds=options["folds"], seed=options["seed"], tuned=settings.is_tuned)
     store = Store(draft.parts, draft.key(pool.manifest["fingerprint"], sizes))
     resampler = Resampler(sample, usable.connections, scheme, settings, store, workers.device)
 

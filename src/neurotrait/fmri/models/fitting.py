@@ -34,6 +34,11 @@ class FmriSettings:
     parcels: Mapping[int, int]
     """The label of each parcel to classify, by its row among the usable ones."""
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether there is more than one pair of C and gamma to choose from."""
+        return len(self.Cs) * len(self.gammas) > 1
+
 
 FmriJob = Job[Connections, FmriSettings]
 FmriModel = Model[Connections, FmriSettings]

@@ -20,11 +20,10 @@ from neurotrait.study.checks.columns import (
 )
 from neurotrait.study.people.sample import Sample
 from neurotrait.study.targets import HeldOut, Target
-from neurotrait.tables.codes import value_keys
+from neurotrait.tables.codes import SEXES, value_keys
 from neurotrait.tables.ids import ID
 
 _MOST_LEVELS = 200
-_SEXES = ("female", "male")
 
 
 class SubgroupTables(NamedTuple):
@@ -62,8 +61,8 @@ def levels_of(sample: Sample, column: NamedColumn, notes: Notes) -> pd.Series:
     else:
         cells = categories(sample.table[name])
         keys = value_keys(cells)
-        if set(_SEXES) <= set(keys):
-            cells = cells.where(keys.isin(_SEXES))
+        if set(SEXES) <= set(keys):
+            cells = cells.where(keys.isin(SEXES))
         levels = by_case(cells, case_codes)
     if not 2 <= levels.nunique() <= _MOST_LEVELS or name in (sample.target.column, ID):
         raise InputError(

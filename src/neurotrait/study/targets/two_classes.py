@@ -15,7 +15,7 @@ from neurotrait.notes import Notes
 from neurotrait.stats import comparisons, linear, two_classes
 from neurotrait.stats.intervals import Estimate
 from neurotrait.study.targets.base import HeldOut, Target
-from neurotrait.tables.codes import SEX_COLUMNS, value_key, value_keys
+from neurotrait.tables.codes import SEX_COLUMNS, SEXES, value_key, value_keys
 from neurotrait.tables.ids import ID
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 _USUALLY_POSITIVE = ("female", "abnormal", "1", "true", "yes")
 _USUALLY_NEGATIVE = ("control", "controls", "healthy", "hc", "normal")
-_SEXES = ("female", "male")
 _WIDEST_GAP_IN_SHARE = 0.3
 
 
@@ -47,9 +46,9 @@ class TwoClasses(Target):
     ) -> tuple[Selection, Self]:
         """Find a column's two classes, and give each one spelling."""
         keys = value_keys(people.table[column])
-        if set(_SEXES) <= set(keys):
+        if set(SEXES) <= set(keys):
             reasons = f"{column} is '" + people.table[column] + "', neither female nor male"
-            people = people.without(~keys.isin(_SEXES), reasons)
+            people = people.without(~keys.isin(SEXES), reasons)
             keys = keys[people.table.index]
         spellings = people.table[column].groupby(keys).agg(lambda cells: cells.mode().iloc[0])
         counts = keys.value_counts().sort_index()
