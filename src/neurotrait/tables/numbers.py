@@ -19,9 +19,17 @@ AS_NUMBER = ":number"
 MOST_CODES = 12
 """A column with more different numbers than this is taken for a measure."""
 PLACE = re.compile(
-    r"(site|scanner|cent(er|re)|cohort)([_ ]?(id|name|code|no|num|number))?", re.IGNORECASE
+    r"(?:(?:scan|scanning|scanlog|imaging|mri?|eeg|acq|acquisition|recording|study|assessment)"
+    r"[-_.: ]*)?"
+    r"(?P<kind>site|scanner|cent(?:er|re)|cohort|hospital|clinic|institution|manufacturer"
+    r"|amplifier)"
+    r"(?:[-_. ]?(?:id|id_l|name|code|no|num|number|label|model|type))?",
+    re.IGNORECASE,
 )
-"""The names of columns whose values are places, even where they are numbers."""
+"""The names of columns whose values are places or machines, even where they are numbers.
+
+Only some words may come first, since `tumour_site` and `onset_site` are places in the body.
+"""
 _MENTIONS_PLACE = re.compile("site|scanner|cent(er|re)|cohort|hospital|clinic|batch", re.IGNORECASE)
 _AMOUNT = re.compile(
     r"(?<![a-z])(ages?|years?|yrs|months?|days?|count|n|score|total|iq|volumes?|weight|height|bmi)"
