@@ -62,6 +62,15 @@ def signatures(people: Subset) -> pd.DataFrame:
     return recordings.join(spectra.add_prefix("bin_").round(3))
 
 
+def near_copies(people: Subset, sites: np.ndarray) -> list[tuple[str, str]]:
+    """Pair the ids whose recordings are so alike that they are probably one person, or twins."""
+    pairs = set()
+    for _, ids in signatures(people).groupby("origin")[ID]:
+        first, *others = sorted(set(ids))
+        pairs |= {(first, other) for other in others}
+    return sorted(pairs)
+
+
 def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
     """Pair the ids whose recordings show them to be one person. Refuse unlike recipes."""
     check_same_recipe(training.folder, test.folder, notes)

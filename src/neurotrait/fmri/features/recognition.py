@@ -3,6 +3,7 @@
 import numpy as np
 
 from neurotrait.cohorts.identity import same_person
+from neurotrait.cohorts.likeness import alike_people
 from neurotrait.cohorts.overlap import SamePerson, Subset, member_codes, original_ids
 from neurotrait.errors import InputError
 from neurotrait.fmri.features.agreement import mean_agreement
@@ -15,6 +16,12 @@ from neurotrait.tables.ids import ID, bare_id
 _MOST_PEOPLE_TO_COMPARE = 300
 # With fewer connections than this, being closest to someone proves nothing.
 _FEWEST_TO_RECOGNISE = 50
+
+
+def near_copies(people: Subset, sites: np.ndarray) -> list[tuple[str, str]]:
+    """Pair the ids whose connectomes are so alike that they are probably one person, or twins."""
+    connections = UsableParcels.of(people).connections
+    return alike_people(connections.sketch(connections.present), people.table[ID].tolist(), sites)
 
 
 def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
