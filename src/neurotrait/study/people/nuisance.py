@@ -6,11 +6,12 @@ import pandas as pd
 from neurotrait.cohorts.origins import coding_pairs, sources_of, unexplained
 from neurotrait.errors import InputError, counted
 from neurotrait.notes import Notes
-from neurotrait.stats.nuisance import FEWEST_IN_BATCH, Nuisance
+from neurotrait.stats.nuisance import FEWEST_IN_BATCH, Nuisance, person_keys
 from neurotrait.storage.folders import Study
 from neurotrait.study.people.arms import Arm
 from neurotrait.study.people.sample import Covariate, Sample
 from neurotrait.tables.codes import value_keys
+from neurotrait.tables.ids import ID
 from neurotrait.tables.numbers import numbers
 from neurotrait.tables.participants import COHORT
 
@@ -19,10 +20,9 @@ FEWEST_AT_NEW_SITE = 20
 
 def nuisance_in_training(sample: Sample) -> Nuisance:
     """Return what to remove from the training people."""
-    covariates = _covariates(sample, sample, Notes())
     if sample.harmonise is None:
-        return Nuisance(covariates)
-    return Nuisance(covariates, _batches(sample, sample.harmonise))
+        return _nuisance(sample, sample, Notes())
+    return _nuisance(sample, sample, Notes(), _batches(sample, sample.harmonise))
 
 
 def note_sites_without_training(sample: Sample, notes: Notes) -> None:
@@ -38,13 +38,13 @@ def note_sites_without_training(sample: Sample, notes: Notes) -> None:
 def nuisance_in_test_cohort(sample: Sample, training: Sample, notes: Notes) -> Nuisance:
     """Return what to remove from a test cohort, whose batches are standardised by themselves."""
     if sample.harmonise is None:
-        return Nuisance(_covariates(sample, training, notes))
+        return _nuisance(sample, training, notes)
     batches = -1 - _batches(sample, sample.harmonise)  # codes that no training batch has
     notes.add(
         f"With --harmonise {sample.harmonise}, test people were standardised among themselves. "
         "Their score holds for groups with that mix of the classes, not for people who come singly."
     )
-    return Nuisance(_covariates(sample, training, notes), batches)
+    return _nuisance(sample, training, notes, batches)
 
 
 def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Notes) -> Nuisance:
@@ -55,7 +55,7 @@ def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Note
     """
     column, table = new.sample.harmonise, new.sample.table
     if column is None or training.harmonise is None:
-        return Nuisance(_covariates(new.sample, training, notes))
+        return _nuisance(new.sample, training, notes)
     training_sites = pd.factorize(value_keys(training.table[training.harmonise]))[1]
     batches = training_sites.get_indexer(_sites_as_in_training(new, column, study))
     batches[np.isin(batches, _batches_without_training(training, training.harmonise))] = -1
@@ -67,7 +67,14 @@ def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Note
             f"The study never saw {column} {people[column].iloc[0]}, so its people were "
             "standardised among themselves. That needs a mix of the classes like that in training."
         )
-    return Nuisance(_covariates(new.sample, training, notes), batches)
+    return _nuisance(new.sample, training, notes, batches)
+
+
+def _nuisance(
+    sample: Sample, training: Sample, notes: Notes, batches: np.ndarray | None = None
+) -> Nuisance:
+    keys = person_keys(name.encode() for name in sample.table[ID])
+    return Nuisance(_covariates(sample, training, notes), batches, keys)
 
 
 def _covariates(sample: Sample, training: Sample, notes: Notes) -> np.ndarray:
