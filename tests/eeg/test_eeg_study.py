@@ -51,6 +51,8 @@ def test_a_planted_rhythm_is_found_and_the_tables_agree(cohort, tmp_path, device
     study = eeg.study(cohort, target="group", out=tmp_path, device=device, **QUICK)
     assert study.summary["balanced_accuracy"] > 0.85
     assert study.summary["ci_low"] > 0.5
+    assert study.summary["training_score"] > 0.9
+    assert study.summary["has_learned"] is True
     assert study.summary["n_participants"] == 30
     assert study.summary["n_recordings"] == 60
     assert study.predictions.groupby("seed").size().tolist() == [30, 30]
@@ -81,7 +83,17 @@ def test_noise_is_not_detected_with_several_recordings_each(cohort, tmp_path):
     assert study.summary["balanced_accuracy"] == pytest.approx(np.mean(accuracies))
     assert study.summary["standard_error"] == pytest.approx(stats.sem(accuracies))
     assert study.summary["ci_low"] < 0.5 < study.summary["ci_high"]
+    assert study.summary["has_learned"] is True  # it knows its training people by heart
     assert "was not detected" in study.report.read_text("utf-8")
+
+
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize("too_little", [{"epochs": 1, "batch_size": 64}, {"learning_rate": 1e-8}])
+def test_a_network_that_was_barely_trained_has_not_learned(cohort, tmp_path, too_little):
+    options = QUICK | {"seeds": 1, "epochs": 2} | too_little
+    study = eeg.study(cohort, target="group", out=tmp_path, **options)
+    assert study.summary["training_score"] < 0.65
+    assert study.summary["has_learned"] is False
 
 
 def test_a_predefined_test_set_is_used_and_seeds_repeat(cohort, tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 from safetensors.torch import load
 
 from neurotrait.eeg.features.recognition import signatures
+from neurotrait.eeg.models.learning import judge_learning
 from neurotrait.eeg.models.network import NETWORK, EegJob
 from neurotrait.eeg.networks.architectures import (
     ARCHITECTURES,
@@ -53,6 +54,7 @@ def write_network_results(
     draft.table("seeds", pd.concat(tables))
 
     seed = design.seeds[0]
+    learning = judge_learning(design, NETWORK.arrays(job, "training_scores"), main.training)
     return Findings(
         study=EegFacts(
             n_seeds=len(design.seeds),
@@ -61,6 +63,8 @@ def write_network_results(
             bands=job.training.data.bands,
             network=architecture_of(job.settings.model).title,
             validation_share=VALIDATION_SHARE,
+            training_score=learning.training_score,
+            has_learned=learning.has_learned,
             network_outputs=_outputs_of_users_network(job),
         ),
         training=network_summary(main.training, checks.cases.take(design.scored), seed, notes),

@@ -33,6 +33,10 @@ class EegFacts:
     bands: dict[str, tuple[float, float]]
     network: str
     validation_share: float
+    training_score: float | None
+    """The main measure in the networks' own training people, or None if it was not recorded."""
+    has_learned: bool | None
+    """False if that score is so near to chance that a low held-out score means nothing."""
     network_outputs: list[float] | None = None
     """For a user's own network: what its first fit gives for a fixed input."""
 

@@ -104,7 +104,7 @@ _MODEL_TITLES = {
     "network": "Network",
     "ensemble": "Ensemble of the seeds",
     "band_power": "Band power",
-    "covariance": "Covariance, tangent space",
+    "covariance": "Matrix logarithm of the covariance",
     "shuffled_time": "Network, time shuffled",
     "no_delta": "Network, no delta band",
     "no_theta": "Network, no theta band",
@@ -155,6 +155,8 @@ def _study_summary(summary: dict[str, Any], manifest: dict[str, Any]) -> dict[st
     if kind == Kind.EEG_SEARCH:
         return summary
 
+    if kind == Kind.EEG_STUDY:
+        summary |= {"training_score": None, "has_learned": None}
     summary["model_titles"] = dict(_MODEL_TITLES)
     summary.setdefault("cross_validated", True)  # fMRI studies knew no `split` column
     if manifest["format_version"] == 1:

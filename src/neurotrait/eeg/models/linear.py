@@ -15,5 +15,5 @@ class BandPowerModel(LinearModel[StoredWindows]):
 class CovarianceModel(LinearModel[StoredWindows]):
     """What the covariance of the channels gives away, whatever the order of the samples."""
 
-    title = "Covariance, tangent space"
+    title = "Matrix logarithm of the covariance"
     features = LogCovariance()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from neurotrait.eeg.features.windows import Alteration, StoredWindows, Windows
+from neurotrait.eeg.models.learning import probed_cases
 from neurotrait.eeg.models.saved import apply_saved_networks, weights_file
 from neurotrait.eeg.networks.architectures import architecture_of
 from neurotrait.eeg.networks.scoring import Feed
@@ -33,7 +34,7 @@ class NetworkModel(EegModel):
     """What is done to every window first."""
 
     def keeps_details(self, job: EegJob) -> bool:
-        """Whether each fit's `weights`, learning `curves` and `gradients` are wanted."""
+        """Whether each fit's `weights`, `curves`, `training_scores` and `gradients` are wanted."""
         return False
 
     def tasks(self, job: EegJob) -> list[Task]:
@@ -138,6 +139,8 @@ class _Trainer:
                 arrays[f"scores-{place}"] = network.score(feed, test)
                 if self.keeps_details:
                     arrays[f"curves-{place}"] = curves
+                    probed = probed_cases(fits[place], self.target, self.labels)
+                    arrays[f"training_scores-{place}"] = network.score(feed, probed)
                     arrays[f"gradients-{place}"] = network.gradients(feed, test)
                     arrays[f"weights-{place}"] = np.frombuffer(weights_of(network), np.uint8)
             for cohort, windows in self.tests.items():
