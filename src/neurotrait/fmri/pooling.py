@@ -10,11 +10,13 @@ from neurotrait.cohorts.pooling import Member
 from neurotrait.errors import listing
 from neurotrait.execution.workers import Workers
 from neurotrait.fmri.features.connections import shared_parcels
+from neurotrait.fmri.features.measured import scan_measures
 from neurotrait.fmri.features.parcels import UsableParcels, dead_parcels
 from neurotrait.fmri.interpreting.maps import copy_atlas
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import array_file
+from neurotrait.storage.folders import Cohort
 from neurotrait.tables.ids import ID
 
 
@@ -42,9 +44,18 @@ def write_pool(
         for member, cohort in zip(members, cohorts, strict=True)
     ]
     draft.table("dead_parcels", pd.concat(dead))
+    draft.table("quality", pd.concat(map(_scan_measures_in_pool, members)))
     draft.table("parcels", parcels.drop(columns=["n_dead", "coverage"]))
     copy_atlas(first.folder, draft)
     return {"n_parcels": len(shared)}
+
+
+def _scan_measures_in_pool(member: Member) -> pd.DataFrame:
+    """Return what `prepare` measured in a member's people, under the pool's ids."""
+    cohort = member.people.folder
+    assert isinstance(cohort, Cohort)
+    table = scan_measures(cohort).loc[member.people.table[ID]]
+    return table.rename(index=member.new_ids).reset_index(names=ID)
 
 
 def _dead_parcels_in_pool(

@@ -264,9 +264,10 @@ def _subgroup_gaps(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _recordings(table: pd.DataFrame) -> pd.DataFrame:
-    """Add what is found out about bad channels. Only flat ones were looked for."""
+    """Add what is measured of the source. Of bad channels, only flat ones were looked for."""
     table = _with_columns(table, ["marked_channels", "noisy_channels", "stored_reference"], "str")
-    return _with_columns(table, ["source_rate"], "float").assign(n_interpolated=0)
+    table = _with_columns(table, ["source_rate", "mains_power", "amplitude"], "float")
+    return table.assign(n_interpolated=0)
 
 
 def _with_columns(table: pd.DataFrame, names: Sequence[str], dtype: str) -> pd.DataFrame:

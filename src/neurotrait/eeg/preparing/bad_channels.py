@@ -95,6 +95,12 @@ def find_bad(
     )
 
 
+def typical_amplitude(stretches: Sequence[np.ndarray], rows: Sequence[int]) -> float:
+    """Return the median amplitude of these channels. A rhythm in a few of them hardly moves it."""
+    seconds = _spread_seconds(stretches)
+    return float(np.median([_amplitude(seconds[row]) for row in rows]))
+
+
 def _spread_seconds(stretches: Sequence[np.ndarray]) -> np.ndarray:
     """Return centred seconds from all over the recording, as (channels, seconds, samples)."""
     every_second = []

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,12 @@ from neurotrait.cohorts.intake import Intake, Reading
 from neurotrait.eeg.preparing.choices import choose_recipe
 from neurotrait.eeg.preparing.clean import RATE
 from neurotrait.eeg.preparing.headers import fit_to_headers
-from neurotrait.eeg.preparing.measures import measures_table, outlier_reasons, spectrum_distances
+from neurotrait.eeg.preparing.measures import (
+    Measures,
+    measures_table,
+    outlier_reasons,
+    spectrum_distances,
+)
 from neurotrait.eeg.preparing.options import EegPrepareOptions
 from neurotrait.eeg.preparing.recipe import Recipe, prepare_recording
 from neurotrait.eeg.reading import formats
@@ -114,7 +119,8 @@ def _prepare_recordings(intake: Intake, recipe: Recipe, draft: Draft, workers: W
     intake.read(
         reading_of,
         draft,
-        settings=asdict(recipe),
+        # A stored result that lacks one of the measures is made again.
+        settings=(asdict(recipe), [field.name for field in fields(Measures)]),
         bytes_per_second=_BYTES_PER_SECOND,
         workers=workers,
     )

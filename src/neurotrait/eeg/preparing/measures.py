@@ -55,6 +55,10 @@ class Measures:
     """The length of the stored signal."""
     source_rate: float
     """The slowest channel's sampling rate in the file, in Hz."""
+    mains_power: float | None
+    """The peak at 50 or 60 Hz before filtering, in dB. None if the rate is too low to hold it."""
+    amplitude: float
+    """The median scalp channel's standard deviation in its median second, in microvolts."""
     starts: list[int]
     """The first sample of each window in the stored signal."""
     origin: str
@@ -75,6 +79,8 @@ def measures_table(records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     columns = [
         "seconds",
         "source_rate",
+        "mains_power",
+        "amplitude",
         *(field.name for field in fields(Interpolation)),
         *(field.name for field in fields(AsrMeasures)),
         "origin",

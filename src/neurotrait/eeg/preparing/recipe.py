@@ -10,17 +10,19 @@ from scipy.signal import welch
 
 from neurotrait.cohorts.in_memory import Source
 from neurotrait.eeg.preparing import artifacts, bad_channels, band, clean
+from neurotrait.eeg.preparing.mains import MainsMeter
 from neurotrait.eeg.preparing.measures import AsrMeasures, Interpolation, Measures, NoInterpolation
 from neurotrait.eeg.preparing.options import DEFAULT_CROP, DEFAULT_WINDOW
 from neurotrait.eeg.preparing.signals import (
     Span,
+    microvolts_per_unit,
     pick_signals,
     read_finite,
     spans_switched_on,
     unit_scales,
 )
 from neurotrait.eeg.reading import marks
-from neurotrait.eeg.reading.channels import electrode
+from neurotrait.eeg.reading.channels import SCALP, electrode
 from neurotrait.eeg.reading.formats import open_recording
 from neurotrait.eeg.reading.recording import Recording, Signal, Stretch
 from neurotrait.errors import InputError, listing
@@ -105,6 +107,8 @@ class _Filtered(NamedTuple):
     constant: list[str]
     """The electrodes whose samples never changed."""
     source_rate: float
+    mains_power: float | None
+    microvolts_per_unit: float
 
 
 def prepare_recording(
@@ -126,6 +130,8 @@ def prepare_recording(
         channel_measures = _tolerate_flat_channels(filtered.constant)
 
     stretches = filtered.stretches
+    on_scalp = [row for row, name in enumerate(recipe.channels) if name in SCALP]
+    amplitude = bad_channels.typical_amplitude(stretches, on_scalp) * filtered.microvolts_per_unit
     asr_measures = None
     if recipe.asr_cutoff is not None:
         repair = artifacts.repair(stretches, clean.RATE, recipe.asr_cutoff)
@@ -137,6 +143,8 @@ def prepare_recording(
     measures = Measures(
         seconds=data.shape[1] / clean.RATE,
         source_rate=filtered.source_rate,
+        mains_power=filtered.mains_power,
+        amplitude=amplitude,
         starts=clean.window_starts(lengths, round(recipe.window * clean.RATE)),
         origin=_origin(recording, data),
         channels=channel_measures,
@@ -166,19 +174,27 @@ def _read_and_filter(recording: Recording, recipe: Recipe, marked: set[str]) -> 
 
     stretches = []
     varies = np.zeros(len(picked), bool)
+    mains = MainsMeter()
     for cropped, spans in _usable_spans(recording, signals, recipe):
         resampled = [np.zeros((len(picked), round(span.seconds * clean.RATE))) for span in spans]
         channels = read_finite(recording, signals, cropped)
         for row, scale, (samples, rate) in zip(rows, scales, channels, strict=True):
             for span, data in zip(spans, resampled, strict=True):
                 piece = samples[round(span.start * rate) : round(span.stop * rate)]
-                varies[row] |= np.ptp(piece) > 0
+                if np.ptp(piece) > 0:
+                    varies[row] = True
+                    mains.add(piece, rate)
                 scaled = piece if scale == 1 else piece * scale
                 data[row] = _resample(scaled, rate, recipe, length=data.shape[1])
         stretches += [clean.high_pass(data, recipe.passed[0]) for data in resampled]
 
-    constant = [recipe.channels[row] for row in rows if not varies[row]]
-    return _Filtered(stretches, constant, source_rate=min(signal.rate for signal in signals))
+    return _Filtered(
+        stretches,
+        constant=[recipe.channels[row] for row in rows if not varies[row]],
+        source_rate=min(signal.rate for signal in signals),
+        mains_power=mains.decibels(),
+        microvolts_per_unit=microvolts_per_unit(signals),
+    )
 
 
 def _usable_spans(

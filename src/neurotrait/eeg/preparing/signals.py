@@ -59,6 +59,14 @@ def unit_scales(signals: Sequence[Signal]) -> list[float]:
     return [_MICROVOLTS_PER_UNIT[unit] for unit in units]
 
 
+def microvolts_per_unit(signals: Sequence[Signal]) -> float:
+    """Return the size of the one unit that `unit_scales` gives. An unknown one counts as uV."""
+    units = {_short_unit(signal.unit) for signal in signals}
+    if len(units) > 1:
+        return 1.0
+    return _MICROVOLTS_PER_UNIT.get(units.pop(), 1.0)
+
+
 def _short_unit(unit: str) -> str:
     """Spell a unit one way: `uV`, `Microvolts` and the like all become `uv`."""
     return re.sub(r"volts?$", "v", _MICRO.sub("u", unit.strip()).lower())
