@@ -45,11 +45,11 @@ from neurotrait.notes import Notes
 from neurotrait.options import MARGIN
 from neurotrait.stats.comparisons import below_the_rest
 from neurotrait.stats.confounding import Variable
-from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import ALPHA, permute_labels
 from neurotrait.stats.subgroups import GAP, NO_GAP, SMALL_GAP, seed_test
-from neurotrait.study.checks.comparison import ModelResult, against_chance, compare_models
-from neurotrait.study.checks.confounds import confounder_tests, screen
+from neurotrait.study.checks.comparison import Claim, ModelResult, against_chance, compare_models
+from neurotrait.study.checks.confounds import screen
+from neurotrait.study.checks.explanations import Explainer
 from neurotrait.study.checks.fairness import compare_subgroups
 from neurotrait.study.design.permutations import fixed_labellings
 from neurotrait.study.design.planner import plan_design
@@ -92,8 +92,7 @@ def _draw_seed(rng):
 
 def _in_test_set(sample, scores):
     """Put (runs, people) scores beside the labels of people who trained no model."""
-    people = People(sample.labels, sample.units, cross_validated=False)
-    return sample.target.held_out(people, scores)
+    return sample.target.held_out(sample.as_scored(cross_validated=False), scores)
 
 
 # fMRI and EEG studies
@@ -113,7 +112,7 @@ def _map_parcels(sample, features, rng, n_permutations=0, tuned=False, permute_f
     if permute_freely:
         one_block = np.zeros(len(sample.table), int)
         labellings = permute_labels(sample.labels, sample.units, one_block, n_permutations, rng)
-        design = replace(design, labellings=labellings)
+        design = replace(design, labellings=labellings, blocks=one_block)
     job, held_out = run_model(PARCELS, sample, ParcelFeatures(features), design, settings)
     return map_in_training(job, held_out)
 
@@ -180,7 +179,7 @@ def eeg(rng, effect=0.0, recordings_each=1):
         _, held_out = run_model(NETWORK, sample, windows, design, settings)
         scores_by_seed.append(held_out.scores)
     held_out = sample.target.held_out(design.people, np.vstack(scores_by_seed))
-    summary = network_summary(held_out, sample, _CHECKS_SEED, Notes())
+    summary, _ = network_summary(held_out, sample, _CHECKS_SEED, Notes())
     return {"p": _significant(summary.p, effect > 0), "interval": _interval(asdict(summary))}
 
 
@@ -227,7 +226,7 @@ def scores(
         "gap found": Finding(tables.verdict == GAP),
     }
     if not effect:
-        tested = against_chance(held_out, sample, _CHECKS_SEED, Notes())
+        tested, _ = against_chance(held_out, sample, _CHECKS_SEED, Notes())
         outcomes["p of held-out scores"] = _significant(tested.p)
     return outcomes
 
@@ -247,11 +246,18 @@ def subgroups(rng, n_people, gap):
 
 def _test_confound(confound, sample, held_out, left_out):
     """Return the row of `confounds.tsv`. `left_out` is each person's fold, if a column sets it."""
-    result = ModelResult("model", "", held_out)
-    table = confounder_tests(
-        {"confound": confound}, [result], sample.target, left_out, _CHECKS_SEED
+    explainer = Explainer(
+        models={"model": held_out},
+        claim=Claim(beats_null=False),
+        variables={"confound": confound},
+        nuisance=["confound"],
+        blocks=[],
+        adjusted=[],
+        target=sample.target,
+        left_out=left_out,
+        seed=_CHECKS_SEED,
     )
-    return table.iloc[0]
+    return explainer.explain().table.iloc[0]
 
 
 def confound(rng, is_number, of_target, of_confound):
@@ -282,7 +288,7 @@ def sites_left_out(rng):
     sample = sample_of(labels, {"site": site}, leave_out="site")
     held_out = _map_parcels(sample, rng.standard_normal((1, n_people, N_FEATURES)), rng).held_out
     row = _test_confound(Variable(age, is_number=True), sample, held_out, site)
-    tested = against_chance(held_out, sample, _CHECKS_SEED, Notes())
+    tested, _ = against_chance(held_out, sample, _CHECKS_SEED, Notes())
     return {
         "p_partial": _significant(row["p_partial"]),
         "p_full": _significant(row["p_full"]),

@@ -25,6 +25,7 @@ def study(
     drop_shared: Literal["training", "test"] | None = None,
     by: Sequence[str] = (),
     confound: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     margin: float = MARGIN,
     train_size: int | None = None,
     model: str = "shallow",
@@ -65,9 +66,11 @@ def study(
     participants
         Keep only the people in this table, and add its columns.
     groups
-        A column, such as family, whose people stay together in every split.
+        A column whose people stay together in every split. By default a family column, and people
+        whose data are near copies; none turns both off.
     blocks
-        A column, such as site, within which labels are permuted for the p-value.
+        A column within which scores are computed and labels permuted. By default a site or scanner
+        column; none turns that off.
     test
         A cohort to score with the trained networks: its own test set, if it has one. Repeatable.
     test_where
@@ -78,7 +81,10 @@ def study(
     by
         A column, such as sex, by which to break down the scores and the head maps. Repeatable.
     confound
-        A column to test the predictions against. Repeatable. By default age, sex, motion and site.
+        A further column that must not account for the result. Site, age, sex, motion, head size and
+        the date of recording are always checked. Repeatable.
+    ignore
+        A column to exempt from the checks, because it is a part of the trait. Repeatable.
     margin
         The largest gap between subgroups that counts as no difference.
     train_size
@@ -185,7 +191,8 @@ def search(
     participants
         Keep only the people in this table, and add its columns.
     groups
-        A column, such as family, whose people stay together in every split.
+        A column whose people stay together in every split. By default a family column, and people
+        whose data are near copies; none turns both off.
     train_size
         Over- or undersample the training people to this number.
     model
@@ -233,7 +240,7 @@ def search(
     from neurotrait.study.people.arms import choose_arms
 
     notes = Notes()
-    arms = choose_arms(EEG.cohort_kind, options, [], EEG.same_data, notes)
+    arms = choose_arms(EEG, options, [], notes)
 
     # Importing torch takes seconds, for which a mistyped column need not wait.
     from neurotrait.eeg.tuning import run_search

@@ -26,6 +26,7 @@ def study(
     harmonise: str | None = None,
     by: Sequence[str] = (),
     confound: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     margin: float = MARGIN,
     permutations: int = 5000,
     folds: int = 10,
@@ -73,15 +74,20 @@ def study(
         A column to regress out, with betas from training people. Write ward:category if numbers
         stand for categories, or stage:number if they are amounts. Repeatable.
     groups
-        A column, such as family, whose people stay together in every split.
+        A column whose people stay together in every split. By default a family column, and people
+        whose data are near copies; none turns both off.
     blocks
-        A column, such as site, within which labels are permuted.
+        A column within which scores are computed and labels permuted. By default a site or scanner
+        column; none turns that off.
     harmonise
         Standardise features within each value of a column, such as site; or give cohort.
     by
         A column, such as sex or age, by which to compare the scores of subgroups. Repeatable.
     confound
-        A column to test the predictions against. Repeatable. By default age, sex, motion and site.
+        A further column that must not account for the result. Site, age, sex, motion, head size and
+        the date of recording are always checked. Repeatable.
+    ignore
+        A column to exempt from the checks, because it is a part of the trait. Repeatable.
     margin
         The largest gap between subgroups that counts as no difference.
     permutations

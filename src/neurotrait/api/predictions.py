@@ -80,6 +80,7 @@ def audit(
     out: PathLike,
     by: Sequence[str] = (),
     confound: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     margin: float = MARGIN,
     truth: str | None = None,
     predicted: str | None = None,
@@ -110,7 +111,10 @@ def audit(
     by
         A column, such as sex or age, by which to compare the scores of subgroups. Repeatable.
     confound
-        A column to test the predictions against. Repeatable. By default age, sex, motion and site.
+        A further column that must not account for the result. Site, age, sex, motion, head size and
+        the date of recording are always checked. Repeatable.
+    ignore
+        A column to exempt from the checks, because it is a part of the trait. Repeatable.
     margin
         The largest gap between subgroups that counts as no difference.
     truth
@@ -137,9 +141,10 @@ def audit(
         Keep only the people in this table, and add its columns. For a study, also its cohort's
         folder, if that has moved.
     groups
-        A column, such as family, whose people count as one draw.
+        A column whose people count as one draw. By default a family column; none turns that off.
     blocks
-        A column, such as site, within which labels are permuted for the p-value.
+        A column within which scores are computed and labels permuted. By default a site or scanner
+        column; none turns that off.
     leave_out
         The column, such as site, whose values were held out in turn. A fold column can show it.
     independent

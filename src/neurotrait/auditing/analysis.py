@@ -21,10 +21,11 @@ from neurotrait.storage.kinds import Kind
 from neurotrait.storage.manifest import MANIFEST
 from neurotrait.study.checks.comparison import ModelResult, against_chance, compare_models
 from neurotrait.study.checks.suite import Checks
-from neurotrait.study.design.permutations import check_movable, column_blocks
+from neurotrait.study.design.permutations import check_movable
 from neurotrait.study.folder import describe_strata, used_columns
 from neurotrait.study.people.arms import Role
 from neurotrait.study.people.sample import Sample
+from neurotrait.study.results import write_confounds
 from neurotrait.study.summary import Evaluation, merged
 from neurotrait.tables.ids import ID
 
@@ -41,11 +42,13 @@ def run_audit(options: AuditOptions, add_report: ReportWriter) -> Study:
         audited = read_study(Study.open(source), options, notes)
     sample, held_out = audited.sample, audited.held_out
     checks = Checks.of(sample, options, notes)
-    check_movable(checks.cases, column_blocks(checks.cases))
+    check_movable(checks.cases, checks.cases.block_codes)
 
     recorded = _recorded_options(options, sample, checks)
     people = used_columns(sample, checks.named_columns)
-    fingerprint = digest(people.to_csv(), held_out.predicted, held_out.mean_score, recorded)
+    fingerprint = digest(
+        people.to_csv(), held_out.predicted, held_out.mean_score, recorded, checks.fingerprint
+    )
     with write_folder(
         options.out, Kind.AUDIT, recorded, fingerprint=fingerprint, overwrite=options.overwrite
     ) as draft:
@@ -59,7 +62,7 @@ def run_audit(options: AuditOptions, add_report: ReportWriter) -> Study:
 
 
 def _recorded_options(options: AuditOptions, sample: Sample, checks: Checks) -> dict[str, Any]:
-    """Return the options as the manifest keeps them. Those that chose the rows show in the rows."""
+    """Return the options as the manifest keeps them."""
     return {
         **checks.recorded_options,
         "truth": options.truth,
@@ -73,6 +76,7 @@ def _recorded_options(options: AuditOptions, sample: Sample, checks: Checks) -> 
         "positive": sample.describe().positive,
         "groups": sample.groups,
         "blocks": sample.blocks,
+        "where": list(sample.conditions),
     }
 
 
@@ -96,17 +100,20 @@ def _write_results(draft: Draft, audited: Audited, checks: Checks, notes: Notes)
         results.append(baseline)
     draft.table("models", compare_models(results, result.name, cases))
 
-    tested = against_chance(held_out, cases, checks.seed, notes)
+    tested, claim = against_chance(held_out, cases, checks.seed, notes)
+    everyone = np.ones(len(folds), bool)
+    assessment = checks.assess({result.name: held_out}, claim, everyone)
+    write_confounds(draft, assessment)
     evaluation = Evaluation(
         cross_validated=held_out.people.cross_validated,
         model_titles={model.name: model.title for model in results},
-        checks=checks.write(draft, [result], np.ones(len(folds), bool), by_seed=False),
+        checks=checks.write(draft, result, everyone, by_seed=False),
     )
     estimates = cases.target.estimate_all(held_out)
     del estimates[cases.target.measure]
     others = {name: estimate.value for name, estimate in estimates.items()}
     facts = AuditFacts(cohort=audited.name, notes=list(notes), **others)
-    summary = merged(audited.sample.describe(), tested, facts, evaluation)
+    summary = merged(assessment.conclusion, audited.sample.describe(), tested, facts, evaluation)
     if facts.auc is None:
         del summary["auc"]
     write_json(summary | {"tests": []}, draft.file("summary.json"))

@@ -1,5 +1,6 @@
 """Reading a table of another tool's predictions, as one score and one prediction for each case."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,18 +14,25 @@ from neurotrait.auditing.scores import auc
 from neurotrait.auditing.training_rows import check_held_out
 from neurotrait.errors import InputError, listing
 from neurotrait.notes import Notes
-from neurotrait.stats.intervals import People
 from neurotrait.study.checks.columns import find_named, read_column, usual_confounds
-from neurotrait.study.design.permutations import block_columns
 from neurotrait.study.people.choosing import Choice, choose_sample
+from neurotrait.study.people.controls import with_default_controls, with_possible_blocks
 from neurotrait.study.people.sample import Sample
 from neurotrait.study.targets import HeldOut
 from neurotrait.tables.codes import SEXES, value_key, value_keys
 from neurotrait.tables.ids import ID, plain_id, stem_of
+from neurotrait.tables.measures import site_column
 from neurotrait.tables.numbers import column_of
 from neurotrait.tables.participants import find_column, origin_of, read_rows
 
 _BOOKKEEPING = ("predicted", "score", "fold", "seed", "parcel", "model")
+# What a model reads can give its predictions away as well as what it writes, so the name decides.
+_NAMED_AS_OUTPUT = re.compile(
+    r"(.*[\W_])?(prob|proba|probability|probabilities|pred|prediction|predicted|logits?|log_?odds"
+    r"|decision|softmax|sigmoid|posterior|output|confidence|y_?hat|y_?pred)([\W_\d].*)?"
+    r"|p|p[\W_].*|score[\W_\d].*|(y|raw|model|class|svm)[\W_]score|margin",
+    re.IGNORECASE,
+)
 _FEWEST_ROWS_IN_FOLD = 5
 
 
@@ -66,16 +74,18 @@ def read_table(options: AuditOptions, notes: Notes) -> Audited:
         sample, other_columns, repeats, is_right, origin, independent=options.independent
     )
 
+    sample = _without_columns(sample, output_columns)
+    sample = _without_columns(sample, _not_of_people(sample, calls, options.checked_columns, notes))
+    sample = with_default_controls(sample, options.blocks, options.groups, options.ignore)
+    sample = with_possible_blocks(sample)
     cases, case_codes = sample.cases(), sample.case_codes
     if len(cases.table) < len(sample.table):
         notes.add("A person with several rows counts once, by their share of right ones.")
     held_out = HeldOut(
-        People(cases.labels, cases.units, cross_validated=not options.independent),
+        cases.as_scored(cross_validated=not options.independent),
         None if scores is None else scores.groupby(case_codes).mean().to_numpy()[None],
         calls.groupby(case_codes).mean().to_numpy()[None],
     )
-    sample = _without_columns(sample, output_columns)
-    sample = _without_columns(sample, _not_of_people(sample, calls, options.checked_columns, notes))
     return Audited(stem_of(origin.name), sample, held_out)
 
 
@@ -142,7 +152,7 @@ def _without_columns(sample: Sample, columns: list[str]) -> Sample:
 def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: Notes) -> list[str]:
     """Name the columns that describe the predictions, or repeat the target."""
     table, target = sample.table, sample.target.column
-    wanted = [*checked, *block_columns(sample), *usual_confounds(sample), ID, target]
+    wanted = [*checked, *sample.block_columns, *usual_confounds(sample), ID, target]
     if sample.groups:
         wanted.append(sample.groups)
     kept = {column_of(name).casefold() for name in wanted}
@@ -151,7 +161,9 @@ def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: 
     outputs = [
         name
         for name in others
-        if name not in bookkeeping and _gives_calls_away(read_column(table, name), calls)
+        if name not in bookkeeping
+        and _NAMED_AS_OUTPUT.fullmatch(name)
+        and _gives_calls_away(read_column(table, name), calls)
     ]
     if outputs:
         notes.add(f"Taken for outputs of the model, and not tested: {listing(outputs)}.")
@@ -161,7 +173,8 @@ def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: 
     copies_of_truth = [
         name
         for name in table.columns.drop(target)
-        if name not in [*checked, *block_columns(sample)] and value_keys(table[name]).equals(truth)
+        if name not in [*checked, *sample.block_columns, site_column(table)]
+        and value_keys(table[name]).equals(truth)
     ]
     if copies_of_truth:
         notes.add(f"Equal to the true class, so taken for it: {listing(copies_of_truth)}.")

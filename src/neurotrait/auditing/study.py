@@ -1,6 +1,7 @@
 """Reading a finished study's held-out predictions, to audit them."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,11 +13,11 @@ from neurotrait.cohorts.selection import condition_column
 from neurotrait.errors import InputError
 from neurotrait.notes import Notes
 from neurotrait.options import Table, flag_of
-from neurotrait.stats.intervals import People
 from neurotrait.storage.folders import Cohort, Study
 from neurotrait.storage.kinds import COHORT_OF_STUDY
 from neurotrait.study.people.choosing import Choice, choose_sample
-from neurotrait.study.people.sample import Sample
+from neurotrait.study.people.controls import is_off, with_default_controls, with_possible_blocks
+from neurotrait.study.people.sample import NEAR_COPY_OF, Sample
 from neurotrait.study.summary import StudySummary, read_summary
 from neurotrait.study.targets import HeldOut
 from neurotrait.tables.ids import ID
@@ -58,7 +59,7 @@ def read_study(study: Study, options: AuditOptions, notes: Notes) -> Audited:
     if options.threshold is not None:
         notes.add(f"Scores above {options.threshold:g} count as {summary.positive}.")
     predicted = cases.target.predict(scores - (options.threshold or 0)).astype(float)
-    people = People(cases.labels, cases.units, summary.cross_validated)
+    people = cases.as_scored(cross_validated=summary.cross_validated)
     study.check_unchanged()
     return Audited(study.name, sample, HeldOut(people, scores, predicted))
 
@@ -77,20 +78,28 @@ def _choose_people(
     elif added_table is None:
         _check_columns(study, table, options)
 
+    if is_off(options.groups):
+        table = table.drop(columns=NEAR_COPY_OF, errors="ignore")
+
+    def named_in_study(role: str, column: str | None) -> str | None:
+        return None if role in training.by_default else column
+
     choice = Choice(
         target=summary.target,
         positive=summary.positive,
         where=options.where,
         participants=added_table,
         adjust=training.adjust_as_typed,
-        groups=options.groups or training.groups,
-        blocks=options.blocks or training.blocks,
+        groups=options.groups or named_in_study("groups", training.groups),
+        blocks=options.blocks or named_in_study("blocks", training.blocks),
         harmonise=training.harmonise,
         leave_out=training.leave_out,
         pool=training.pool,
         checked=options.checked_columns,
     )
     sample = choose_sample(table[table[ID].isin(scored_ids)], choice, notes)
+    sample = with_default_controls(sample, options.blocks, options.groups, options.ignore)
+    sample = with_possible_blocks(replace(sample, measured=training.measured))
     if not cohort and summary.cohort_fingerprint:  # else the study kept every column
         notes.add(
             "The study's cohort was not found, so its other columns were not screened. Give its "
@@ -157,7 +166,7 @@ def _with_cohort_columns(study: Study, table: pd.DataFrame, cohort: Cohort) -> p
 def _check_columns(study: Study, table: pd.DataFrame, options: AuditOptions) -> None:
     """Say why a column is missing, when the study's own table is all that there is."""
     typed = [*options.checked_columns, options.groups, options.blocks]
-    names = [column_of(name) for name in typed if name]
+    names = [column_of(name) for name in typed if name and not is_off(name)]
     for name in [*names, *map(condition_column, options.where)]:
         if not has_column(table, name):
             raise InputError(

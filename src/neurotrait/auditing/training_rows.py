@@ -11,10 +11,9 @@ from scipy import stats
 from neurotrait.auditing.rows import squeezed
 from neurotrait.cohorts.selection import condition_column
 from neurotrait.errors import InputError, listing
-from neurotrait.study.checks.columns import kind_of
-from neurotrait.study.design.permutations import block_columns
 from neurotrait.study.people.sample import Sample
 from neurotrait.tables.codes import value_key
+from neurotrait.tables.measures import kind_of
 from neurotrait.tables.participants import COHORT
 
 _PART = r"(?:fold|set|data|split|sample|part|partition|cohort|cv|outer|inner|\d)*"
@@ -63,7 +62,7 @@ def check_held_out(
     table = sample.table
     everyone = sample.everyone
     labels = sample.labels
-    describing_people = [*traits, *block_columns(sample)]
+    describing_people = [*traits, *sample.block_columns]
 
     for name in columns:
         values = list(table[name].dropna().unique())

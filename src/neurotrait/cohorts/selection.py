@@ -14,11 +14,14 @@ from neurotrait.options import Table
 from neurotrait.tables.codes import Meanings, decode, is_known, value_key, value_keys
 from neurotrait.tables.ids import ID
 from neurotrait.tables.joining import add_columns
+from neurotrait.tables.measures import days_of
 from neurotrait.tables.numbers import MOST_CODES
 from neurotrait.tables.participants import find_column, origin_of, read_participants
 
 UNMET = "does not meet"
 """How the reason starts when someone fails a `--where` condition."""
+LISTED = "listed in the --participants table"
+"""The condition that stands for that option."""
 _CONDITION = re.compile(r"(?P<column>[^!=<>]+)(?P<relation>!=|==?)(?P<values>.+)")
 
 
@@ -38,10 +41,17 @@ class Selection:
     everyone: pd.DataFrame
     """The table before anyone was left out, with the columns that `--participants` added."""
     excluded: tuple[Exclusion, ...] = ()
+    conditions: tuple[str, ...] = ()
+    """The `--where` conditions that they meet, in words that name nobody."""
 
     def codes(self, column: str) -> np.ndarray:
-        """Number a column's values from 0. Two spellings of one value get the same number."""
-        return pd.factorize(value_keys(self.table[column]))[0]
+        """Number a column's values from 0. Two spellings of one value get the same number.
+
+        So do two times of one day, and all empty cells.
+        """
+        cells = self.table[column]
+        days = days_of(cells)
+        return pd.factorize(days if days.count() else value_keys(cells), use_na_sentinel=False)[0]
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep some rows, by position or by mask, without counting the others as left out."""
@@ -70,8 +80,9 @@ class Selection:
         """Leave out the people who fail one of the `--where` conditions."""
         narrowed = self
         for condition in conditions:
-            fails, reason = _failing(condition, narrowed.table, self.table)
-            narrowed = narrowed.without(fails, reason)
+            fails, wording = _failing(condition, narrowed.table, self.table)
+            narrowed = narrowed.without(fails, f"{UNMET} {wording}")
+            narrowed = replace(narrowed, conditions=(*narrowed.conditions, wording))
             if narrowed.table.empty:
                 raise InputError(
                     f"--where {shorten(condition)} leaves nobody. Loosen the conditions."
@@ -114,7 +125,7 @@ def select_listed(
         note = f"The cohort lacks {counted(len(absent), 'person')} of the --participants table."
         notes.add(note, about=absent)
     excluded = tuple(Exclusion(id_, f"in {path.name}, but not in the cohort") for id_ in absent)
-    selection = Selection(table=joined, everyone=joined, excluded=excluded)
+    selection = Selection(table=joined, everyone=joined, excluded=excluded, conditions=(LISTED,))
     return selection.without(~joined[ID].isin(ids_in_cohort), f"not in {path.name}")
 
 
@@ -124,7 +135,7 @@ def condition_column(condition: str) -> str:
 
 
 def _failing(condition: str, table: pd.DataFrame, before: pd.DataFrame) -> tuple[pd.Series, str]:
-    """Mark the rows that fail a condition, and word the reason.
+    """Mark the rows that fail a condition, and word the condition so that it names nobody.
 
     Values are looked up in the table `before` any condition, so that their order does not matter.
     """
@@ -148,8 +159,8 @@ def _failing(condition: str, table: pd.DataFrame, before: pd.DataFrame) -> tuple
     else:
         fails = ~keys.isin(values)
     if _identifies(before, name, values):
-        return fails, f"{UNMET} a condition on {name}"
-    return fails, f"{UNMET} {condition}"
+        return fails, f"a condition on {name}"
+    return fails, condition
 
 
 def _identifies(table: pd.DataFrame, column: str, values: set[str]) -> bool:

@@ -16,7 +16,7 @@ from neurotrait.execution.workers import Workers
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.folders import Study
-from neurotrait.study.analysis import Analysis, Findings, SavedModels
+from neurotrait.study.analysis import Analysis, Findings, Judge, SavedModels
 from neurotrait.study.checks.comparison import ModelResult
 from neurotrait.study.checks.suite import Checks
 from neurotrait.study.design.records import Scheme
@@ -64,10 +64,10 @@ class EegAnalysis(Analysis[StoredWindows, Training]):
         return None
 
     def write_results(
-        self, draft: Draft, job: EegJob, main: ModelResult, checks: Checks
+        self, draft: Draft, job: EegJob, main: ModelResult, checks: Checks, judge: Judge
     ) -> Findings:
         return write_network_results(
-            draft, job, main, self._arms, self._channels, checks, self._notes
+            draft, job, main, self._arms, self._channels, checks, judge, self._notes
         )
 
 

@@ -1,6 +1,7 @@
 """Clinical EEG, as the commands that serve both kinds of data see it."""
 
-from neurotrait.eeg.features.recognition import same_data
+from neurotrait.eeg.features.measured import measured
+from neurotrait.eeg.features.recognition import near_copies, same_data
 from neurotrait.eeg.features.windows import StoredWindows
 from neurotrait.eeg.options import EegStudyOptions
 from neurotrait.eeg.pooling import write_pool
@@ -30,6 +31,8 @@ def _restore(
 EEG = Modality(
     study_kind=Kind.EEG_STUDY,
     same_data=same_data,
+    near_copies=near_copies,
+    measured=measured,
     write_pool=write_pool,
     analyse=_analyse,
     restore=_restore,

@@ -21,12 +21,13 @@ from neurotrait.eeg.summary import EegFacts, NetworkSummary
 from neurotrait.notes import Notes
 from neurotrait.stats.intervals import standard_error
 from neurotrait.storage.draft import Draft
-from neurotrait.study.analysis import Findings
-from neurotrait.study.checks.comparison import ModelResult, against_chance
+from neurotrait.study.analysis import Findings, Judge
+from neurotrait.study.checks.comparison import Claim, ModelResult, against_chance
 from neurotrait.study.checks.suite import Checks
 from neurotrait.study.design.records import Split
 from neurotrait.study.people.arms import Arms
 from neurotrait.study.people.sample import Sample
+from neurotrait.study.summary import Obstacle
 from neurotrait.study.targets import HeldOut
 from neurotrait.tables.ids import ID
 
@@ -38,6 +39,7 @@ def write_network_results(
     arms: Arms,
     channels: Sequence[str],
     checks: Checks,
+    judge: Judge,
     notes: Notes,
 ) -> Findings:
     """Test the network against chance in every arm, and write its tables."""
@@ -55,6 +57,16 @@ def write_network_results(
 
     seed = design.seeds[0]
     learning = judge_learning(design, NETWORK.arrays(job, "training_scores"), main.training)
+    cases = {arm: arm.sample.cases() for arm in arms.tests}
+    cases[arms.training] = checks.cases.take(design.scored)
+    summaries, assessments = {}, {}
+    for arm in arms:
+        summaries[arm], claim = network_summary(held_out[arm], cases[arm], seed, notes)
+        # Not having learned is also why a network gives everyone one class.
+        could_tell = claim.obstacle != Obstacle.TOO_FEW_PEOPLE
+        if could_tell and not learning.has_learned and not claim.beats_null:
+            claim = claim._replace(obstacle=Obstacle.NOT_LEARNED)
+        assessments[arm] = judge(arm, claim)
     return Findings(
         study=EegFacts(
             n_seeds=len(design.seeds),
@@ -67,24 +79,26 @@ def write_network_results(
             has_learned=learning.has_learned,
             network_outputs=_outputs_of_users_network(job),
         ),
-        training=network_summary(main.training, checks.cases.take(design.scored), seed, notes),
-        tests={
-            arm.name: network_summary(held_out[arm], arm.sample.cases(), seed, notes)
-            for arm in arms.tests
-        },
+        training=summaries[arms.training],
+        tests={arm.name: summaries[arm] for arm in arms.tests},
+        assessments=assessments,
     )
 
 
-def network_summary(held_out: HeldOut, cases: Sample, seed: int, notes: Notes) -> NetworkSummary:
+def network_summary(
+    held_out: HeldOut, cases: Sample, seed: int, notes: Notes
+) -> tuple[NetworkSummary, Claim]:
     """Average the seeds' scores of some cases, and test that mean against chance."""
     by_seed = cases.target.evaluate_runs(held_out)
     error = standard_error(by_seed[cases.target.measure].to_numpy())
-    return NetworkSummary(
-        **asdict(against_chance(held_out, cases, seed, notes)),
+    tested, claim = against_chance(held_out, cases, seed, notes)
+    summary = NetworkSummary(
+        **asdict(tested),
         **by_seed.drop(columns=cases.target.measure).mean().to_dict(),
         standard_error=error,
         sd=None if error is None else error * np.sqrt(len(by_seed)),
     )
+    return summary, claim
 
 
 def _outputs_of_users_network(job: EegJob) -> list[float] | None:

@@ -28,7 +28,7 @@ from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import digest
 from neurotrait.storage.folders import Study
-from neurotrait.study.analysis import Analysis, Findings, SavedModels
+from neurotrait.study.analysis import Analysis, Findings, Judge, SavedModels
 from neurotrait.study.checks.comparison import ModelResult
 from neurotrait.study.checks.suite import Checks
 from neurotrait.study.design.permutations import fixed_labellings
@@ -103,14 +103,14 @@ class FmriAnalysis(Analysis[Connections, FmriSettings]):
         return tasks
 
     def write_results(
-        self, draft: Draft, job: FmriJob, main: ModelResult, checks: Checks
+        self, draft: Draft, job: FmriJob, main: ModelResult, checks: Checks, judge: Judge
     ) -> Findings:
         copy_atlas(self._arms.training.cohort, draft)
         draft.table("models/parcels", self._usable.table)
         if self._halvings:
             draft.table("reliability", reliability.reliability_table(self._halvings))
         return write_parcel_results(
-            draft, job, main, self._parcels, self._arms, self._test_labellings
+            draft, job, main, self._parcels, self._arms, self._test_labellings, judge
         )
 
     @cached_property

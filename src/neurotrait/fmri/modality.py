@@ -2,7 +2,8 @@
 
 from neurotrait.errors import InputError
 from neurotrait.fmri.features.connections import Connections
-from neurotrait.fmri.features.recognition import same_data
+from neurotrait.fmri.features.measured import measured
+from neurotrait.fmri.features.recognition import near_copies, same_data
 from neurotrait.fmri.options import FmriStudyOptions
 from neurotrait.fmri.pooling import write_pool
 from neurotrait.notes import Notes
@@ -35,6 +36,8 @@ def _restore(
 FMRI = Modality(
     study_kind=Kind.FMRI_STUDY,
     same_data=same_data,
+    near_copies=near_copies,
+    measured=measured,
     write_pool=write_pool,
     analyse=_analyse,
     restore=_restore,

@@ -1,7 +1,7 @@
 """The tables and maps of an fMRI study's parcels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,15 @@ from neurotrait.fmri.interpreting import maps, stability
 from neurotrait.fmri.interpreting.networks import network_table
 from neurotrait.fmri.models.fitting import FmriJob
 from neurotrait.fmri.models.parcels import PARCELS
-from neurotrait.fmri.summary import FmriFacts, MapSummary
-from neurotrait.stats.confounding import SIGNIFICANT
+from neurotrait.fmri.summary import FmriFacts, MapSummary, TransferredMap
 from neurotrait.stats.permutations import ALPHA, p_values, threshold
 from neurotrait.storage.draft import Draft
-from neurotrait.study.analysis import Findings
-from neurotrait.study.checks.comparison import ModelResult
+from neurotrait.study.analysis import Findings, Judge
+from neurotrait.study.checks.comparison import Claim, ModelResult, gives_one_class
+from neurotrait.study.checks.suite import Assessment
 from neurotrait.study.models import Scores
 from neurotrait.study.people.arms import Arms
+from neurotrait.study.summary import Obstacle
 from neurotrait.study.targets import HeldOut, Target
 
 TOP_PERCENT = 3.0
@@ -79,12 +80,37 @@ class ParcelMap:
         }
         return pd.DataFrame(columns, self.scores.runs["parcel"])
 
-    def summary(self) -> MapSummary:
+    @property
+    def significant(self) -> pd.Series:
+        """A mask of the significant parcels, indexed by their labels."""
+        return pd.Series(self.p_fwe <= ALPHA, self.scores.runs["parcel"])
+
+    def claim(self, target: Target) -> Claim:
+        """Say whether any parcel beats the null, and whether the map can tell at all."""
+        significant = self.significant.to_numpy()
+        limit = threshold(self.maxima, ALPHA)
+        if significant.any():
+            is_degenerate = bool(target.is_degenerate(self.held_out.of_runs(significant)).all())
+        else:
+            is_degenerate = gives_one_class(target, self.held_out)
+        obstacle = None
+        if limit is None:
+            obstacle = Obstacle.TOO_FEW_PERMUTATIONS
+        elif limit >= 1:
+            obstacle = Obstacle.TOO_FEW_PEOPLE
+        elif is_degenerate:
+            obstacle = Obstacle.ONE_CLASS
+        return Claim(bool(significant.any()), obstacle, significant)
+
+    def summary(self, target: Target, confounded_by: pd.Series) -> MapSummary:
         """Sum the parcels up."""
         observed = self.observed
+        low, high = target.estimate(self.held_out).interval()
         limit = threshold(self.maxima, ALPHA)
         return MapSummary(
             balanced_accuracy=observed.mean(),
+            ci_low=low,
+            ci_high=high,
             sd=observed.std(ddof=1) if len(observed) > 1 else None,
             lowest_balanced_accuracy=observed.min(),
             best_balanced_accuracy=observed.max(),
@@ -93,6 +119,7 @@ class ParcelMap:
             permuted_mean=self.permuted.mean() if self.permuted.size else None,
             threshold=limit,
             n_significant=None if limit is None else int((observed > limit).sum()),
+            n_confounded=int(confounded_by.count()),
         )
 
 
@@ -105,7 +132,8 @@ def map_in_test_cohort(
     target: Target, scores: Scores, held_out: HeldOut, labellings: np.ndarray
 ) -> ParcelMap:
     """Return a test cohort's map, whose predictions stay as they are in every permutation."""
-    return ParcelMap(scores, held_out, target.evaluate(labellings, target.predict(scores.values)))
+    accuracies = target.evaluate(labellings, target.predict(scores.values), held_out.people.blocks)
+    return ParcelMap(scores, held_out, accuracies)
 
 
 def write_parcel_results(
@@ -115,6 +143,7 @@ def write_parcel_results(
     cohort_parcels: pd.DataFrame,
     arms: Arms,
     test_labellings: Mapping[str, np.ndarray],
+    judge: Judge,
 ) -> Findings:
     """Test the parcels in every arm, and write their tables and maps."""
     target = job.design.target
@@ -126,9 +155,13 @@ def write_parcel_results(
 
     details = cohort_parcels.set_index("parcel")
     parcels = details.loc[details["chosen"], ["name"]]
-    nulls = {}
+    nulls, assessments, summaries = {}, {}, {}
     for arm, parcel_map in maps_by_arm.items():
-        parcels = parcels.join(parcel_map.table(target).add_suffix(arm.suffix))
+        assessments[arm] = judge(arm, parcel_map.claim(target))
+        confounded_by = _confounded_by(parcel_map, assessments[arm])
+        summaries[arm] = parcel_map.summary(target, confounded_by)
+        columns = parcel_map.table(target).assign(confounded_by=confounded_by)
+        parcels = parcels.join(columns.add_suffix(arm.suffix))
         nulls[f"max_{target.measure}{arm.suffix}"] = parcel_map.maxima
     parcels = parcels.join(PARCELS.tuned_values(job))
     parcels = parcels.join(details[["n_dead", "network"]].dropna(axis=1, how="all")).reset_index()
@@ -156,19 +189,30 @@ def write_parcel_results(
             top_percent=TOP_PERCENT,
             top_in_all=top_in_all,
         ),
-        training=training_map.summary(),
-        tests={arm.name: maps_by_arm[arm].summary() for arm in arms.tests},
-        also_checked=_significant_parcels(training_map),
+        training=summaries[arms.training],
+        tests={
+            arm.name: _transferred(summaries[arm], training_map, maps_by_arm[arm])
+            for arm in arms.tests
+        },
+        assessments=assessments,
     )
 
 
-def _significant_parcels(parcel_map: ParcelMap) -> list[ModelResult]:
-    """Have them checked by themselves: among hundreds of others, a confound would not show."""
-    is_significant = parcel_map.p_fwe <= ALPHA
-    if not is_significant.any():
-        return []
-    held_out = parcel_map.held_out.of_runs(is_significant)
-    return [ModelResult(SIGNIFICANT, "Significant parcels", held_out, chosen_with_labels=True)]
+def _confounded_by(parcel_map: ParcelMap, assessment: Assessment) -> pd.Series:
+    """Name, for each significant parcel, the nuisance variables that could account for it."""
+    of_all = assessment.conclusion.confounded_by
+    names = [", ".join(of_all or of_parcel) for of_parcel in assessment.confounds_of_runs]
+    significant = parcel_map.significant
+    by_parcel = pd.Series(names, significant.index, dtype="str")
+    return by_parcel.where(significant & (by_parcel != ""))
+
+
+def _transferred(summary: MapSummary, training: ParcelMap, test: ParcelMap) -> TransferredMap:
+    """Count the training cohort's significant parcels that a test cohort bears out."""
+    if summary.n_significant is None:
+        return TransferredMap(**asdict(summary), n_held=None, n_to_hold=None)
+    in_test = test.significant[training.significant[test.significant.index]]
+    return TransferredMap(**asdict(summary), n_held=int(in_test.sum()), n_to_hold=len(in_test))
 
 
 def _stability(

@@ -11,6 +11,9 @@ class MapSummary:
 
     balanced_accuracy: float
     """The mean over the parcels."""
+    ci_low: float | None
+    """The ends of that mean's 95% interval over people. None if it was not recorded."""
+    ci_high: float | None
     sd: float | None
     lowest_balanced_accuracy: float
     best_balanced_accuracy: float
@@ -20,6 +23,8 @@ class MapSummary:
     threshold: float | None
     """The score above which a parcel is significant, or None with too few permutations."""
     n_significant: int | None
+    n_confounded: int
+    """How many of the significant parcels a nuisance variable could account for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +80,17 @@ class Interpretation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FmriTestSummary(TestCohortSummary, MapSummary):
+class TransferredMap(MapSummary):
+    """The parcels' scores in a test cohort."""
+
+    n_to_hold: int | None
+    """How many of the training cohort's significant parcels it has. None if none was tested."""
+    n_held: int | None
+    """How many of those are significant in it too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FmriTestSummary(TestCohortSummary, TransferredMap):
     """One test cohort of an fMRI study."""
 
 

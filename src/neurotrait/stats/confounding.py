@@ -1,5 +1,6 @@
-"""The partial and full confounder tests, and which columns go with the target."""
+"""What a confound has to do with the labels, and with a model's scores."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,14 +9,20 @@ from scipy import sparse
 from neurotrait.stats.comparisons import ranks
 from neurotrait.stats.intervals import People
 from neurotrait.stats.linear import curves
-from neurotrait.stats.permutations import fixed_p, permute_labels
+from neurotrait.stats.permutations import permute_labels
 from neurotrait.stats.strata import Propensity, crossed, refine_blocks
 
 PERMUTATIONS = 999
 SIGNIFICANT = "significant_parcels"
-"""A model that was picked with the labels, which biases the full test but not the partial one."""
+"""What the tables of confounds call the significant parcels, taken together."""
 GOES_WITH = "goes with the target"
 UNEVEN = "uneven"
+UNEVEN_R = 0.15
+"""The association that counts as uneven: a standardised difference of about 0.3."""
+
+# A number with no more values than this, such as a sampling rate, is held fixed value by value.
+_FEW_VALUES = 12
+_ROUNDING = 1e-5
 
 
 class Variable(NamedTuple):
@@ -53,8 +60,7 @@ def explained(variable: Variable, rows: np.ndarray) -> np.ndarray:
         fitted = np.square(centred @ direction) / max(direction @ direction, 1e-300)
     else:
         codes = variable.codes
-        levels = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-        fitted = (np.square(levels @ centred.T) / np.bincount(codes)[:, None]).sum(0)
+        fitted = (np.square(_levels(codes) @ centred.T) / np.bincount(codes)[:, None]).sum(0)
     total = np.einsum("ij,ij->i", centred, centred)
     return fitted / np.where(total > 0, total, np.inf)  # a column may be known for one class only
 
@@ -67,43 +73,106 @@ def association(variable: Variable, labellings: np.ndarray) -> np.ndarray:
     return np.sqrt(explained(complete, labellings[:, variable.known].astype(np.float32)))
 
 
-def partial_test(
-    confound: Variable,
-    scores: np.ndarray,
-    strata: np.ndarray,
-    units: np.ndarray,
-    left_out: np.ndarray,
-    n_permutations: int,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, list[float]]:
-    """Test whether (models, people) scores depend on the confound within the target's `strata`.
+def centred_within(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Subtract from each of `rows`, (many, people), its mean in each cell."""
+    codes = np.unique(cells, return_inverse=True)[1]
+    means = (_levels(codes) @ rows.T).T / np.bincount(codes)
+    return rows - means[:, codes]
 
-    Return each model's R squared on the confound, and its p. Unless the confound is in the data or
-    decides the folds, no training can depend on it, so cross-validation needs no correction. Where
-    folds are sites, each one's model has its own offset: values then move within `left_out`.
+
+def unit_length(rows: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1. One that holds only rounding becomes zero."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 1e-9, lengths, np.inf)
+
+
+def dependence(variable: Variable, rows: np.ndarray) -> np.ndarray:
+    """Return how strongly each of `rows`, (many, people), depends on a variable, for testing.
+
+    The rows must be centred and of unit length. For a number, a steady trend weighs most, but a
+    bend counts too. People with no value are skipped.
     """
-    blocks = crossed([left_out, strata], len(strata))
-    orders = permute_labels(np.arange(len(strata)), units, blocks, n_permutations, rng)
-    r2 = np.array([explained(confound, model[orders]) for model in scores])
-    return r2[:, 0], [fixed_p(model, cross_validated=False) for model in r2]
+    known = variable.known
+    if variable.is_number:
+        features = curves(variable.values, variable.values)
+        features = np.nan_to_num(features - features[known].mean(0)) / np.sqrt(known.sum())
+        strengths = np.linalg.norm(rows @ features.astype(rows.dtype), axis=1)
+    else:
+        codes = variable.take(known).codes
+        sums = _levels(codes) @ rows.T[known]
+        between = (np.square(sums) / np.bincount(codes)[:, None]).sum(0)
+        strengths = np.sqrt(np.maximum(between - np.square(sums.sum(0)) / len(codes), 0))
+    return np.where(strengths > _ROUNDING, strengths, 0.0)
+
+
+def separates(variable: Variable, labels: np.ndarray, blocks: np.ndarray) -> bool:
+    """Whether a variable tells the label of everyone who has a value, within their block.
+
+    A category does if no value of it has two labels. A number does if the labels never turn back
+    as it grows, which for two classes means that their ranges do not overlap.
+    """
+    known = variable.known
+    variable, labels, blocks = variable.take(known), labels[known], blocks[known]
+    cells = crossed([blocks, variable.codes], len(labels))
+    if len(np.unique(np.column_stack([cells, labels]), axis=0)) > cells.max() + 1:
+        return False
+    if not variable.is_number or variable.codes.max() < 2:
+        return True
+    order = np.lexsort((variable.values, blocks))
+    steps = np.diff(labels[order].astype(float))[np.diff(blocks[order]) == 0]
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+class FullTest(NamedTuple):
+    """What is left of some scores' link with the labels, among people alike in some confounds."""
+
+    statistics: np.ndarray
+    """(rows of scores, labellings), with the observed labels first."""
+    share: np.ndarray
+    """For each row, the share of that link which the confounds account for. It can exceed 1."""
 
 
 def full_test(
-    confound: Variable,
+    confounds: Sequence[Variable],
     scores: np.ndarray,
     people: People,
     propensity: Propensity,
     rng: np.random.Generator,
-) -> list[float]:
-    """Test whether (models, people) scores follow the target among people alike in the confound."""
-    truth, units, cross_validated = people
-    if confound.is_number:
-        one_block = np.zeros(len(truth), int)
-        blocks = refine_blocks(truth, units, one_block, confound.values[:, None], propensity, rng)
-    else:
-        blocks = confound.codes
-    labellings = permute_labels(truth, units, blocks, PERMUTATIONS, rng)
-    centred = scores - scores.mean(1, keepdims=True)
-    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
+) -> FullTest:
+    """Test whether (rows, people) scores follow the labels once complete confounds are held fixed.
+
+    The confounds are regressed out of the scores, and labels move only among people whose
+    confounds predict about the same label. Either would do if it were perfect. Neither is.
+    """
+    truth, n_people = people.truth, len(people.truth)
+    blocks = crossed([] if people.blocks is None else [people.blocks], n_people)
+    amounts = [confound.values for confound in confounds if _is_continuous(confound)]
+    categories = [confound.codes for confound in confounds if not _is_continuous(confound)]
+    cells = crossed([blocks, *categories], n_people)
+
+    residuals, n_fitted = centred_within(scores, cells), cells.max() + 1
+    strata = cells
+    if amounts:
+        features = [np.column_stack([values, curves(values, values)]) for values in amounts]
+        regressors = unit_length(centred_within(np.hstack(features).T, cells)).T
+        betas, _, rank, _ = np.linalg.lstsq(regressors, residuals.T, rcond=1e-8)
+        residuals = residuals - (regressors @ betas).T
+        n_fitted += rank
+        strata = refine_blocks(truth, people.units, cells, np.transpose(amounts), propensity, rng)
+    labellings = permute_labels(truth, people.units, strata, PERMUTATIONS, rng)
+
+    # Fitting anything removes some of the link by chance, so both are per degree of freedom.
+    link = centred_within(scores, blocks) @ truth / max(n_people - blocks.max() - 1, 1)
+    link_left = residuals @ truth / max(n_people - n_fitted, 1)
+    share = np.where(link > 0, 1 - link_left / np.where(link > 0, link, 1), 0.0)
     # The sign is kept: on noise, cross-validated scores tend to run against the target.
-    return [fixed_p(model, cross_validated=cross_validated) for model in centred @ labellings.T]
+    return FullTest(unit_length(residuals) @ labellings.T, share)
+
+
+def _is_continuous(variable: Variable) -> bool:
+    return variable.is_number and len(np.unique(variable.values)) > _FEW_VALUES
+
+
+def _levels(codes: np.ndarray) -> sparse.csr_array:
+    """Return the (levels, people) indicators of codes that are numbered from 0."""
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))

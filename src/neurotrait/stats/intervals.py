@@ -50,10 +50,19 @@ class People(NamedTuple):
     """A code for each person. Relatives share one."""
     cross_validated: bool
     """Whether they also trained the models that scored the others."""
+    blocks: np.ndarray | None = None
+    """A code for each person's site, say, if scores are to compare only people of one site."""
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some of the people."""
-        return self._replace(truth=self.truth[rows], units=self.units[rows])
+        blocks = None if self.blocks is None else self.blocks[rows]
+        return self._replace(truth=self.truth[rows], units=self.units[rows], blocks=blocks)
+
+    def within(self, blocks: np.ndarray) -> Self:
+        """Score within blocks, unless there is only one, or the labels vary within none."""
+        n_blocks = len(np.unique(blocks))
+        n_cells = len(np.unique(np.column_stack([blocks, self.truth]), axis=0))
+        return self._replace(blocks=blocks if 1 < n_blocks < n_cells else None)
 
 
 def stratified_mean(
@@ -63,6 +72,7 @@ def stratified_mean(
     *,
     added: float,
     lowest: float = 0.0,
+    weights: np.ndarray | None = None,
 ) -> Estimate:
     """Average each person's value within each stratum, given as a mask, and then over the strata.
 
@@ -70,23 +80,31 @@ def stratified_mean(
     `added` imaginary people at both extremes, so that a small or perfect sample does not give a
     width of zero.
     """
+    if weights is None:
+        weights = np.ones(len(values))
+    strata = [rows & (weights > 0) for rows in strata]
     if not all(rows.any() for rows in strata):
         return UNKNOWN
     inflation = CROSS_VALIDATION_INFLATION if people.cross_validated else 1.0
     added *= inflation
     units = np.unique(people.units, return_inverse=True)[1]
     deviations = np.zeros(len(values))
-    centres = []
+    means, centres = [], []
     variance = 0.0
     for rows in strata:
-        unit_size = rows.sum() / len(np.unique(units[rows]))
-        size = rows.sum() + 2 * added * unit_size
-        centre = (values[rows].sum() + added * unit_size * (lowest + 1)) / size
-        deviations[rows] = (values[rows] - centre) / size
+        weight = weights[rows]
+        total = (weight * values[rows]).sum()
+        # An imaginary person weighs as much as a typical unit.
+        people_in_unit = len(weight) / len(np.unique(units[rows]))
+        unit_size = people_in_unit * np.square(weight).sum() / weight.sum()
+        size = weight.sum() + 2 * added * unit_size
+        centre = (total + added * unit_size * (lowest + 1)) / size
+        deviations[rows] = weight * (values[rows] - centre) / size
         variance += added * ((centre - lowest) ** 2 + (1 - centre) ** 2) * (unit_size / size) ** 2
+        means.append(total / weight.sum())
         centres.append(centre)
     variance += np.sum(np.bincount(units, deviations) ** 2)
-    value = np.mean([values[rows].mean() for rows in strata])
+    value = np.mean(means)
     error = np.sqrt(inflation * variance) / len(strata)
     return Estimate(float(value), float(np.mean(centres)), float(error), lowest)
 

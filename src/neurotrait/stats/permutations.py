@@ -22,9 +22,14 @@ def permute_labels(
     # Sorted like this, any two orders of the units put people who may swap in the same slots.
     slots = np.lexsort((blocks, units, shape))
     labellings = np.tile(labels, (1 + count, 1))
+    n_units = units.max() + 1
     for labelling in labellings[1:]:
-        unit_order = rng.permutation(units.max() + 1)[units]
-        donors = np.lexsort((rng.permutation(len(labels)), blocks, unit_order, shape))
+        unit_order = rng.permutation(n_units)[units]
+        order_in_unit = rng.permutation(len(labels))
+        if n_units == len(labels):  # the same order, found several times faster
+            donors = np.argsort(shape * n_units + unit_order)
+        else:
+            donors = np.lexsort((order_in_unit, blocks, unit_order, shape))
         labelling[slots] = labels[donors]
     return labellings
 
@@ -74,10 +79,14 @@ def threshold(null: np.ndarray, alpha: float) -> float | None:
     return float(np.sort(null)[-n_allowed])
 
 
-def corrected_p(statistics: np.ndarray) -> np.ndarray:
-    """Correct over the rows of (tests, labellings) by the maximum of standardised statistics."""
+def corrected_p(statistics: np.ndarray, *, cross_validated: bool = False) -> np.ndarray:
+    """Correct over the rows of (tests, labellings) by the maximum of standardised statistics.
+
+    `cross_validated` is for predictions that were not refitted, as in `fixed_p`.
+    """
     spread = statistics.std(1, keepdims=True)
     z = (statistics - statistics.mean(1, keepdims=True)) / np.where(
         spread > _ROUNDING, spread, np.inf
     )
-    return p_values(z[:, 0] - 1e-9, z[:, 1:].max(0))
+    observed = z[:, 0] / np.sqrt(CROSS_VALIDATION_INFLATION) if cross_validated else z[:, 0]
+    return p_values(observed - 1e-9, z[:, 1:].max(0))

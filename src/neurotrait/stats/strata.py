@@ -7,6 +7,8 @@ stays valid when regression has left some of a confound in the features.
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from neurotrait.stats.linear import curves
 from neurotrait.stats.permutations import unit_shapes
@@ -22,6 +24,12 @@ def crossed(columns: list[np.ndarray], n_people: int) -> np.ndarray:
     """Return a code for each person's combination of the columns' codes."""
     table = np.column_stack([np.zeros(n_people, int), *columns])
     return np.unique(table, axis=0, return_inverse=True)[1].ravel()
+
+
+def linked(n_people: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return a code for each person, which all share whom a chain of the given pairs joins."""
+    pairs = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(n_people, n_people))
+    return csgraph.connected_components(pairs, directed=False)[1]
 
 
 def refine_blocks(

@@ -27,6 +27,7 @@ SUBSAMPLES = Stream((2,))
 CONFOUND_TESTS = Stream((3,))
 HALVES = Stream((4,))
 LEARNING_CURVE = Stream((5,))
+CONFOUND_ASSOCIATIONS = Stream((6,))
 TRAINING_PROBE = Stream((20,))
 # No command uses one of these beside the stream above that has the same number.
 SEARCH_TEST_SET = Stream((1,))

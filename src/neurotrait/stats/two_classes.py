@@ -2,6 +2,10 @@
 
 A label is True for the positive class. A prediction is True too, or is the share of a person's
 predictions that were the positive class.
+
+A score *within blocks* is the weighted mean of the blocks' own scores, so that telling sites apart
+earns nothing. A block of P positive and N negative people weighs PN / (P + N), which is how precise
+its score is. So a block that lacks a class does not count.
 """
 
 from typing import NamedTuple
@@ -28,11 +32,38 @@ class Confusion(NamedTuple):
         return right / np.maximum(2 * self.positives * self.negatives, 1)
 
 
-def balanced_accuracies(labellings: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Score (models, people) predictions against (labellings, people): (models, labellings)."""
+class BlockShares(NamedTuple):
+    """The mix of the classes in each person's block. Permuting within blocks leaves it as it is."""
+
+    positive: np.ndarray
+    """The share of each person's block that is positive."""
+
+    @classmethod
+    def of(cls, truth: np.ndarray, blocks: np.ndarray) -> "BlockShares":
+        """Count the classes in each block."""
+        blocks = np.unique(blocks, return_inverse=True)[1]
+        return cls((np.bincount(blocks, truth) / np.bincount(blocks))[blocks])
+
+    def balanced_accuracy(self, true_positives: np.ndarray, by_luck: np.ndarray) -> np.ndarray:
+        """Return the score within blocks. `by_luck` sums `positive` over those called positive."""
+        total_weight = (self.positive * (1 - self.positive)).sum()
+        # Rounding makes equal scores exactly equal, which ties depend on.
+        return np.round(0.5 + (true_positives - by_luck) / (2 * total_weight), 10)
+
+
+def balanced_accuracies(
+    labellings: np.ndarray, predicted: np.ndarray, blocks: np.ndarray | None = None
+) -> np.ndarray:
+    """Score (models, people) predictions against (labellings, people): (models, labellings).
+
+    With `blocks`, the labellings must be permutations within them.
+    """
     # Single precision is faster, and exact for counts.
     precision = np.float32 if predicted.dtype == bool else np.float64
     true_positives = (predicted.astype(precision) @ labellings.T.astype(precision)).astype(float)
+    if blocks is not None:
+        shares = BlockShares.of(labellings[0], blocks)
+        return shares.balanced_accuracy(true_positives, (predicted @ shares.positive)[:, None])
     positives = labellings.sum(1)
     negatives = labellings.shape[1] - positives
     false_positives = predicted.sum(1)[:, None] - true_positives
@@ -40,9 +71,11 @@ def balanced_accuracies(labellings: np.ndarray, predicted: np.ndarray) -> np.nda
     return counts.balanced_accuracy
 
 
-def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
+def balanced_accuracy(
+    truth: np.ndarray, predicted: np.ndarray, blocks: np.ndarray | None = None
+) -> float:
     """Score one prediction for each person."""
-    return float(balanced_accuracies(truth[None], predicted[None])[0, 0])
+    return float(balanced_accuracies(truth[None], predicted[None], blocks)[0, 0])
 
 
 def share_right(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -50,25 +83,37 @@ def share_right(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return np.where(truth, predicted, 1 - predicted)
 
 
+def recalls(people: People, predicted: np.ndarray) -> list[np.ndarray]:
+    """Return the sensitivities and the specificities of (models, people) predictions."""
+    right, weights = share_right(people.truth, predicted), _weights(people)
+    if weights is None:
+        return [right[:, rows].mean(1) for rows in _classes(people)]
+    return [np.average(right[:, rows], 1, weights[rows]) for rows in _classes(people)]
+
+
 def estimate_balanced_accuracy(people: People, predicted: np.ndarray) -> Estimate:
     """Return the balanced accuracy with its uncertainty, which is unknown without both classes."""
     right = share_right(people.truth, predicted)
-    estimate = stratified_mean(right, _classes(people), people, added=1)
+    estimate = stratified_mean(right, _classes(people), people, added=1, weights=_weights(people))
     if estimate is UNKNOWN:
         return UNKNOWN
-    return estimate._replace(value=balanced_accuracy(people.truth, predicted))
+    return estimate._replace(value=balanced_accuracy(people.truth, predicted, people.blocks))
 
 
 def estimate_recall(people: People, predicted: np.ndarray, label: bool) -> Estimate:
     """Return the sensitivity, or for the label False the specificity."""
     right = share_right(people.truth, predicted)
-    return stratified_mean(right, [people.truth == label], people, added=2)
+    return stratified_mean(
+        right, [people.truth == label], people, added=2, weights=_weights(people)
+    )
 
 
 def estimate_advantage(people: People, predicted: np.ndarray, other: np.ndarray) -> Estimate:
     """Return one model's balanced accuracy minus another's, in the same people."""
     gain = share_right(people.truth, predicted) - share_right(people.truth, other)
-    return stratified_mean(gain, _classes(people), people, added=0.5, lowest=-1)
+    return stratified_mean(
+        gain, _classes(people), people, added=0.5, lowest=-1, weights=_weights(people)
+    )
 
 
 def estimate_auc(people: People, scores: np.ndarray) -> Estimate:
@@ -76,35 +121,33 @@ def estimate_auc(people: People, scores: np.ndarray) -> Estimate:
     truth = people.truth
     if truth.all() or not truth.any():
         return UNKNOWN
-    # For each person, the share of the other class that has a lower score.
-    share_below = ranks(scores.T).mean(1)
-    for rows in _classes(people):
-        rank_in_class = ranks(scores.T[rows]).mean(1)
-        share_below[rows] = (share_below[rows] - rank_in_class) / (~rows).sum()
-    rightly_ranked = np.where(truth, share_below, 1 - share_below)
+    blocks = np.zeros(len(truth), int) if people.blocks is None else people.blocks
+    rightly_ranked = np.zeros(len(truth))
+    for block in np.unique(blocks):
+        members = blocks == block
+        rightly_ranked[members] = _rightly_ranked(truth[members], scores[:, members])
     # Either class's mean is the whole AUC, so their errors add instead of averaging.
-    estimate = stratified_mean(rightly_ranked, _classes(people), people, added=0.5)
+    estimate = stratified_mean(
+        rightly_ranked, _classes(people), people, added=0.5, weights=_weights(people)
+    )
     return estimate._replace(error=2 * estimate.error)
 
 
-def balanced_accuracy_within(truth: np.ndarray, predicted: np.ndarray, blocks: np.ndarray) -> float:
-    """Average the blocks' balanced accuracies, so that telling the blocks apart earns nothing.
+def _rightly_ranked(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return, for each person, the share of the other class that the scores rank rightly."""
+    share_below = ranks(scores.T).mean(1)
+    for rows in (truth, ~truth):
+        if rows.any() and not rows.all():
+            rank_in_class = ranks(scores.T[rows]).mean(1)
+            share_below[rows] = (share_below[rows] - rank_in_class) / (~rows).sum()
+    return np.where(truth, share_below, 1 - share_below)
 
-    A block weighs as much as its score is precise, so one that lacks a class does not count.
-    """
-    positives = np.bincount(blocks, truth)
-    negatives = np.bincount(blocks, ~truth)
-    right = share_right(truth, predicted)
-    counts = Confusion(
-        np.bincount(blocks, right * truth),
-        positives,
-        np.bincount(blocks, right * ~truth),
-        negatives,
-    )
-    weights = positives * negatives / np.maximum(positives + negatives, 1)
-    if not weights.any():
-        return np.nan
-    return float(np.average(counts.balanced_accuracy, weights=weights))
+
+def _weights(people: People) -> np.ndarray | None:
+    """Weigh each person by the other class's share of their block, to score within blocks."""
+    if people.blocks is None:
+        return None
+    return np.abs(people.truth - BlockShares.of(people.truth, people.blocks).positive)
 
 
 def _classes(people: People) -> list[np.ndarray]:

@@ -52,6 +52,7 @@ _TEXT_COLUMNS = (
     "file_says",
     "column",
     "confound",
+    "confounded_by",
     "network",
 )
 

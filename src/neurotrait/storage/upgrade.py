@@ -39,7 +39,13 @@ def _is_old(manifest: dict[str, Any]) -> bool:
 # Manifests
 
 # A manifest left these options out if they had these values, or did not yet exist.
-_OF_EVERY_STUDY = {"within": {}, "confound": [], "margin": 0.1, "learning_curve": False}
+_OF_EVERY_STUDY = {
+    "within": {},
+    "confound": [],
+    "margin": 0.1,
+    "learning_curve": False,
+    "ignore": [],
+}
 _OMITTED_OPTIONS: dict[str, dict[str, Any]] = {
     Kind.FMRI_STUDY: {
         **_OF_EVERY_STUDY,
@@ -50,8 +56,10 @@ _OMITTED_OPTIONS: dict[str, dict[str, Any]] = {
     },
     Kind.EEG_STUDY: {**_OF_EVERY_STUDY, "precision": "float32", "control": []},
     Kind.EEG_SEARCH: {"within": {}},
-    Kind.AUDIT: {"score_for": None, "repeats": None},
+    Kind.AUDIT: {"score_for": None, "repeats": None, "ignore": []},
 }
+# These were never recorded. The people whom they chose were.
+_SELECTION = ("where", "test_where")
 # EEG had a 1 Hz high-pass alone, and no channel was interpolated.
 _EEG_RECIPE = {"band": None, "interpolate": False}
 
@@ -62,6 +70,8 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     if not _is_old(manifest) or options is None:  # a command that was refused left no options
         return manifest
     omitted = dict(_OMITTED_OPTIONS.get(kind, {}))
+    if kind in STUDIES:
+        omitted |= dict.fromkeys(_SELECTION[:1] if kind == Kind.AUDIT else _SELECTION)
     was_prepared = kind in COHORTS and "input" in options  # a pool has no input
     if was_prepared:
         omitted["codes"] = None
@@ -85,7 +95,7 @@ def is_same_study(
     if not (_is_old(manifest) and manifest["complete"]):
         return False
     omitted = _OMITTED_OPTIONS.get(manifest["kind"], {})
-    recorded = dict(options)
+    recorded = {name: value for name, value in options.items() if name not in _SELECTION}
     for name, value in omitted.items():
         if name in recorded and recorded[name] == value:
             del recorded[name]
@@ -99,7 +109,7 @@ _MODEL_TITLES = {
     "parcel_mean": "Parcels, on average",
     "significant_parcels": "Significant parcels",
     "whole_brain": "Whole brain",
-    "tangent": "Whole brain, tangent space",
+    "tangent": "Whole brain, matrix logarithm",
     "stack": "Stack of the parcels",
     "network": "Network",
     "ensemble": "Ensemble of the seeds",
@@ -111,7 +121,7 @@ _MODEL_TITLES = {
     "no_alpha": "Network, no alpha band",
     "no_beta": "Network, no beta band",
     "no_gamma": "Network, no gamma band",
-    "confounds_only": "Confounds alone",
+    "confounds_only": "Nuisance variables alone",
     "audited": "These predictions",
 }
 _NOT_A_PATH = re.compile(r"Temple, \w+|NMT|[0-9a-f]{24}")
@@ -169,12 +179,40 @@ def _study_summary(summary: dict[str, Any], manifest: dict[str, Any]) -> dict[st
 def _arm_summary(summary: dict[str, Any], kind: str) -> dict[str, Any]:
     """Upgrade what is recorded of a training or a test cohort."""
     unrecorded: dict[str, Any] = {"within": {}, "permuted_mean": None, "cohort_summary": None}
+    unrecorded |= {"where": None, "n_near_copies": 0, "sites": {}, "sites_set_aside": {}}
+    for name in ("by_default", "scored_within", "standardised_within", "measured"):
+        unrecorded[name] = []
     if kind == Kind.EEG_STUDY:
         unrecorded["p"] = None
+    if kind == Kind.FMRI_STUDY:
+        unrecorded |= dict.fromkeys(["ci_low", "ci_high", "n_to_hold", "n_held"])
+        unrecorded["n_confounded"] = 0
     summary = unrecorded | summary
+    if kind != Kind.EEG_SEARCH:
+        summary = _conclusion(summary, kind) | summary
     if summary["cohort_summary"] is not None:
         summary["cohort_summary"] = _cohort_summary(summary["cohort_summary"], kind)
     return summary
+
+
+def _conclusion(summary: dict[str, Any], kind: str) -> dict[str, Any]:
+    """Give a verdict. Nothing that beat chance was checked as `detected` now requires."""
+    obstacle = None
+    if kind == Kind.FMRI_STUDY and summary["n_significant"] is None:
+        obstacle = "too_few_permutations"
+    elif kind == Kind.FMRI_STUDY:
+        beats_null = summary["n_significant"] > 0
+    else:
+        beats_null = summary["ci_low"] > 0.5 and (summary["p"] or 0) <= 0.05
+    if obstacle is None and beats_null:
+        obstacle = "not_checked"
+    return {
+        "verdict": "inconclusive" if obstacle else "not_detected",
+        "inconclusive_because": obstacle,
+        "only_together": False,
+        "nuisance": {},
+        **{name: [] for name in ("confounded_by", "to_review", "inseparable", "ignored")},
+    }
 
 
 def _interpretation(added: dict[str, Any]) -> dict[str, Any]:
@@ -249,7 +287,23 @@ def _parcels(table: pd.DataFrame) -> pd.DataFrame:
     for column in table.filter(regex="^balanced_accuracy"):
         suffix = column.removeprefix("balanced_accuracy")
         table = _with_columns(table, [f"ci_low{suffix}", f"ci_high{suffix}"], "float")
+        table = _with_columns(table, [f"confounded_by{suffix}"], "str")
     return table
+
+
+def _models(table: pd.DataFrame) -> pd.DataFrame:
+    """Add each arm's further measures. Nothing looked for a model that gave one class."""
+    for column in table.filter(regex="^balanced_accuracy"):
+        suffix = column.removeprefix("balanced_accuracy")
+        measures = [f"{name}{suffix}" for name in ("sensitivity", "specificity", "auc")]
+        table = _with_columns(table, measures, "float").assign(**{f"one_class{suffix}": False})
+    return table
+
+
+def _confounds(table: pd.DataFrame) -> pd.DataFrame:
+    """Add what the verdict rests on, none of which was tested."""
+    table = _with_columns(table, ["p_partial_fwe", "p_target", "share"], "float")
+    return table.assign(inseparable=False, explains_all=False)
 
 
 def _subgroups(table: pd.DataFrame) -> pd.DataFrame:
@@ -279,6 +333,8 @@ def _with_columns(table: pd.DataFrame, names: Sequence[str], dtype: str) -> pd.D
 _TABLE_UPGRADES: dict[tuple[str, str], Callable[[pd.DataFrame], pd.DataFrame]] = {
     **{(kind, "excluded.tsv"): _excluded for kind in STUDIES},
     **{(kind, "samples.tsv"): _samples for kind in STUDIES},
+    **{(kind, "models.tsv"): _models for kind in STUDIES if kind != Kind.EEG_SEARCH},
+    **{(kind, "confounds.tsv"): _confounds for kind in STUDIES},
     (Kind.FMRI_STUDY, "parcels.tsv"): _parcels,
     (Kind.EEG_STUDY, "subgroups.tsv"): _subgroups,
     (Kind.EEG_STUDY, "subgroup_gaps.tsv"): _subgroup_gaps,

@@ -2,23 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
-from neurotrait.cohorts.overlap import SameData
 from neurotrait.cohorts.pooling import PoolWriter
 from neurotrait.execution.tasks import Task
 from neurotrait.execution.workers import Workers
 from neurotrait.notes import Notes
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.folders import Study
-from neurotrait.storage.kinds import COHORT_OF_STUDY, Kind
-from neurotrait.study.checks.comparison import ModelResult
-from neurotrait.study.checks.suite import Checks
+from neurotrait.study.checks.comparison import Claim, ModelResult
+from neurotrait.study.checks.suite import Assessment, Checks
 from neurotrait.study.design.records import Scheme
 from neurotrait.study.models import Data, Job, Model, Settings
 from neurotrait.study.options import PredictOptions
-from neurotrait.study.people.arms import Arm, Arms
+from neurotrait.study.people.arms import Arm, Arms, DataKind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +28,12 @@ class Findings:
     """The main model's result in the training cohort."""
     tests: Mapping[str, Any]
     """The same for each test cohort, by name."""
-    also_checked: Sequence[ModelResult] = field(default_factory=list)
-    """Further scores to test for confounds, which have no row in `models.tsv`."""
+    assessments: Mapping[Arm, Assessment]
+    """What the `Judge` said of each arm."""
+
+
+Judge = Callable[[Arm, Claim], Assessment]
+"""Gives the verdict in an arm, once the main model has been tested against its null there."""
 
 
 class Analysis(ABC, Generic[Data, Settings]):
@@ -64,9 +66,14 @@ class Analysis(ABC, Generic[Data, Settings]):
 
     @abstractmethod
     def write_results(
-        self, draft: Draft, job: Job[Data, Settings], main: ModelResult, checks: Checks
+        self,
+        draft: Draft,
+        job: Job[Data, Settings],
+        main: ModelResult,
+        checks: Checks,
+        judge: Judge,
     ) -> Findings:
-        """Write the tables that only this kind of data has."""
+        """Test the main model in every arm, and write the tables of this kind of data."""
 
 
 class SavedModels(NamedTuple, Generic[Data]):
@@ -80,18 +87,11 @@ class SavedModels(NamedTuple, Generic[Data]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Modality:
+class Modality(DataKind):
     """A kind of brain data, as the commands that serve both kinds see it."""
 
-    study_kind: Kind
-    same_data: SameData
     write_pool: PoolWriter
     analyse: Callable[[Arms, Any, Notes], Analysis[Any, Any]]
     """Takes the arms, the options of its own `study` command, and the log."""
     restore: Callable[[Study, Arm, PredictOptions, Notes], SavedModels[Any]]
     """Takes a finished study, the new people, the options, and the log."""
-
-    @property
-    def cohort_kind(self) -> Kind:
-        """The kind of cohort that its studies are made from."""
-        return COHORT_OF_STUDY[self.study_kind]

@@ -12,7 +12,7 @@ from neurotrait.storage.draft import Draft, ReportWriter
 from neurotrait.storage.folders import Study
 from neurotrait.study.analysis import Analysis, Modality
 from neurotrait.study.checks.suite import Checks
-from neurotrait.study.design.permutations import check_movable, column_blocks
+from neurotrait.study.design.permutations import check_movable
 from neurotrait.study.design.planner import plan_design, smaller_designs
 from neurotrait.study.folder import write_study
 from neurotrait.study.models import MAIN_JOB, Inputs, Job, Model, Store
@@ -29,9 +29,11 @@ from neurotrait.study.results import write_results
 def run_study(modality: Modality, options: StudyOptions, add_report: ReportWriter) -> Study:
     """Run a study of either kind of data, or finish one that was stopped."""
     notes = Notes()
-    checked = options.checked_columns
-    arms = choose_arms(modality.cohort_kind, options, checked, modality.same_data, notes)
+    arms = choose_arms(modality, options, options.checked_columns, notes)
     checks = Checks.of(arms.training.sample, options, notes)
+    test_checks = {
+        arm.name: Checks.of_test_cohort(arm.sample, options, notes) for arm in arms.tests
+    }
 
     # Importing torch takes seconds, for which a mistyped column need not wait.
     from neurotrait.execution.device import choose_workers
@@ -42,14 +44,14 @@ def run_study(modality: Modality, options: StudyOptions, add_report: ReportWrite
     if advice:
         print(advice, file=sys.stderr)
     if analysis.scheme.n_permutations is None:  # it will be tested without refitting
-        check_movable(checks.cases, column_blocks(checks.cases))
+        check_movable(checks.cases, checks.cases.block_codes)
 
     def work(draft: Draft) -> None:
         job = _main_job(analysis, arms, Store(draft.parts, draft.key()), workers.device, notes)
         smaller_jobs = _smaller_jobs(job) if options.learning_curve else []
         others = [model for model in analysis.other_models if model.applies_to(job.design)]
         _run_models(analysis, [analysis.main_model, *others], job, smaller_jobs, workers)
-        write_results(draft, analysis, others, arms, job, smaller_jobs, checks, notes)
+        write_results(draft, analysis, others, arms, job, smaller_jobs, checks, test_checks, notes)
 
     recorded = {"folds": options.folds, "learning_curve": options.learning_curve}
     return write_study(
@@ -61,7 +63,7 @@ def run_study(modality: Modality, options: StudyOptions, add_report: ReportWrite
         add_report,
         device=workers.device,
         overwrite=options.overwrite,
-        checks=checks,
+        checks=[checks, *test_checks.values()],
     )
 
 

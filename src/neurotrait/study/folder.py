@@ -17,7 +17,7 @@ from neurotrait.storage.kinds import Kind
 from neurotrait.storage.manifest import MANIFEST, has_all_files, read_manifest
 from neurotrait.study.checks.columns import usual_confounds
 from neurotrait.study.checks.suite import Checks
-from neurotrait.study.people.arms import Arms, Role
+from neurotrait.study.people.arms import Arm, Arms, Role
 from neurotrait.study.people.sample import Sample
 from neurotrait.study.summary import Origin
 from neurotrait.tables.ids import ID
@@ -37,16 +37,16 @@ def write_study(
     *,
     device: str,
     overwrite: bool,
-    checks: Checks | None = None,
+    checks: Sequence[Checks] = (),
 ) -> Study:
     """Have `work` fill a study's folder and publish it, unless the folder holds this very study.
 
-    The manifest records `options` beside those that chose the arms.
+    The manifest records `options` beside those that chose the arms. `checks` are each arm's.
     """
     options = _sample_options(arms) | options
     if not overwrite and (out / MANIFEST).is_file():
         stored = read_manifest(out)
-        whole_tables = [(arm.cohort.manifest["fingerprint"], arm.sample.table) for arm in arms]
+        whole_tables = [(arm.cohort.manifest["fingerprint"], _users_table(arm)) for arm in arms]
         if upgrade.is_same_study(stored, whole_tables, options):
             if has_all_files(out, stored):
                 return Study.open(out)
@@ -66,16 +66,16 @@ def write_study(
         options,
         fingerprint=digest(inputs, options),
         overwrite=overwrite,
-        checked=digest(described, checks.fingerprint if checks else None),
+        checked=digest(described, [of_arm.fingerprint for of_arm in checks]),
         reads=[arm.cohort for arm in arms],
     ) as draft:
         if overwrite or not draft.finished:
             work(draft)
-            _write_people(draft, arms, checks.named_columns if checks else [])
+            _write_people(draft, arms, checks[0].named_columns if checks else [])
             add_report(draft)
-            draft.publish(device=device)
+            draft.publish(device=device, sites=_sites(arms))
         elif checks:
-            _update_associations(draft, checks, add_report)
+            _update_associations(draft, checks[0], add_report)
     return Study.open(out)
 
 
@@ -131,7 +131,25 @@ def _sample_options(arms: Arms) -> dict[str, Any]:
         "groups": sample.groups,
         "blocks": sample.blocks,
         "within": sample.within,
+        "where": list(sample.conditions),
         "test": [arm.name for arm in arms.tests],
+        "test_where": {arm.name: list(arm.sample.conditions) for arm in arms.tests},
+    }
+
+
+def _users_table(arm: Arm) -> pd.DataFrame:
+    """Return an arm's table without the measures that the study added to it."""
+    added = [name for name in arm.sample.measured if name not in arm.cohort.people]
+    return arm.sample.table.drop(columns=added)
+
+
+def _sites(arms: Arms) -> dict[str, Any]:
+    """Name the sites whose people trained the models, and those whose people were scored."""
+    training = arms.training.sample
+    return {
+        "trained_on": list(training.count_by_site(~training.set_aside)),
+        "held_out": list(training.count_by_site(training.set_aside if training.split else None)),
+        "tested_on": {arm.name: list(arm.sample.count_by_site()) for arm in arms.tests},
     }
 
 

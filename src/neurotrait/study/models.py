@@ -153,8 +153,6 @@ class Model(ABC, Generic[Data, Settings]):
 
     title: str
     """What a report calls it."""
-    is_checked = True
-    """Whether its scores are tested for confounds."""
     in_learning_curve = False
     """Whether `--learning-curve` trains it on fewer people too."""
     needs_nested_scores = False

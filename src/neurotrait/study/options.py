@@ -30,6 +30,7 @@ class SampleOptions(Options):
     adjust: tuple[str, ...] = ()
     harmonise: str | None = None
     leave_out: str | None = None
+    ignore: tuple[str, ...] = ()
     test: tuple[Path, ...] = ()
     test_where: tuple[str, ...] = ()
     drop_shared: Literal["training", "test"] | None = None
@@ -41,6 +42,7 @@ class CheckOptions(Options):
 
     by: tuple[str, ...]
     confound: tuple[str, ...]
+    ignore: tuple[str, ...] = ()
     margin: Annotated[float, Between(0.001, 0.5)]
     seed: Seed
 

@@ -1,6 +1,6 @@
 """From a study's finished tasks to the tables and the summary that every study has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +9,12 @@ import pandas as pd
 
 from neurotrait.cohorts.disclosure import summary_to_pass_on
 from neurotrait.notes import Notes
-from neurotrait.stats.intervals import People
+from neurotrait.stats.confounding import SIGNIFICANT
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import write_json
 from neurotrait.study.analysis import Analysis, Findings
-from neurotrait.study.checks.comparison import ModelResult, compare_models
-from neurotrait.study.checks.suite import Checks
+from neurotrait.study.checks.comparison import Claim, ModelResult, compare_models
+from neurotrait.study.checks.suite import Assessment, Checks
 from neurotrait.study.design.records import Design
 from neurotrait.study.folder import origin_of_study
 from neurotrait.study.models import Job, Model, Scores
@@ -35,6 +35,7 @@ def write_results(
     job: Job[Any, Any],
     smaller_jobs: Sequence[Job[Any, Any]],
     checks: Checks,
+    test_checks: Mapping[str, Checks],
     notes: Notes,
 ) -> None:
     """Score the main model and the `others`, compare and check them, and write the summary."""
@@ -46,13 +47,12 @@ def write_results(
 
     main, predictions = _collect(analysis.main_model, job, scored, name_column={})
     draft.table("predictions", pd.concat(predictions))
-    compared, checked, predictions = [], [main], []
+    compared, predictions = [], []
     for model in others:
         result, tables = _collect(model, job, scored, name_column={"model": model.name})
         compared.append(result)
         predictions += tables
-        if model.is_checked:
-            checked.append(result)
+    checked = [main, *compared]
     baseline = checks.baseline(design.people, design.folds)
     if baseline and baseline.training.scores is not None:
         compared.append(baseline)
@@ -64,14 +64,38 @@ def write_results(
     if smaller_jobs:
         draft.table("sample_sizes", _learning_curve(models, [job, *smaller_jobs], checks))
 
-    findings = analysis.write_results(draft, job, main, checks)
-    checked += findings.also_checked
+    def judge(arm: Arm, claim: Claim) -> Assessment:
+        if arm is arms.training:
+            held_out = {result.name: result.training for result in checked}
+            return checks.assess(held_out, claim, design.scored)
+        held_out = {result.name: result.tests[arm.name] for result in checked}
+        everyone = np.ones(len(held_out[main.name].people.truth), bool)
+        return test_checks[arm.name].assess(held_out, claim, everyone)
+
+    findings = analysis.write_results(draft, job, main, checks, judge)
+    write_confounds(draft, findings.assessments[arms.training])
+    if arms.tests:
+        _write_test_confounds(draft, {arm.name: findings.assessments[arm] for arm in arms.tests})
+    titles = {result.name: result.title for result in compared}
     evaluation = Evaluation(
         cross_validated=design.cross_validated,
-        model_titles={result.name: result.title for result in [*compared, *checked]},
-        checks=checks.write(draft, checked, design.scored, by_seed=design.by_seed),
+        model_titles=titles | {SIGNIFICANT: "Significant parcels"},
+        checks=checks.write(draft, main, design.scored, by_seed=design.by_seed),
     )
     _write_summary(draft, arms, findings, evaluation, design, notes)
+
+
+def write_confounds(draft: Draft, assessment: Assessment) -> None:
+    """Write the tables of confounds in the people whom a study or an audit is about."""
+    draft.table("confounds", assessment.confounds)
+    draft.table("confound_means", assessment.confound_means)
+
+
+def _write_test_confounds(draft: Draft, assessments: Mapping[str, Assessment]) -> None:
+    """Write the same tables for the test cohorts, which are given by name."""
+    for name in ("confounds", "confound_means"):
+        tables = {cohort: getattr(assessments[cohort], name) for cohort in assessments}
+        draft.table(f"test_{name}", pd.concat(tables, names=["cohort"]).reset_index(level="cohort"))
 
 
 def prediction_table(
@@ -116,7 +140,7 @@ def _collect(
     tests = {}
     for arm in scored.tests:
         scores = model.test_scores(job, arm.name)
-        people = People(arm.sample.labels, arm.sample.units, cross_validated=False)
+        people = arm.sample.as_scored(cross_validated=False)
         tests[arm.name] = design.target.held_out(people, scores.values)
         tables.append(prediction_table(arm, scores, np.nan, **name_column))
     result = ModelResult(model.name, model.title, training, tests, model.hyperparameters(job))
@@ -166,11 +190,13 @@ def _write_summary(
         tests.append(
             {
                 "name": arm.name,
-                **merged(arm.sample.describe(), findings.tests[arm.name]),
+                **merged(findings.assessments[arm].conclusion, arm.sample.describe()),
+                **merged(findings.tests[arm.name]),
                 "cohort_summary": summary_to_pass_on(arm.cohort) if is_another_cohort else None,
             }
         )
     summary = {
+        **merged(findings.assessments[training].conclusion),
         **merged(training.sample.describe(), findings.training, findings.study),
         "n_folds": design.n_folds,
         **merged(evaluation, origin_of_study(training.cohort, draft.path)),

@@ -5,6 +5,7 @@ reads it back as one class that inherits from them all.
 """
 
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,6 +15,53 @@ from neurotrait.errors import InputError
 from neurotrait.storage.folders import Study
 
 _Summary = TypeVar("_Summary")
+
+
+class Verdict(StrEnum):
+    """What a study, a test cohort or an audit shows."""
+
+    DETECTED = "detected"
+    """The model beats its null, and no nuisance variable could account for all of that."""
+    CONFOUNDED = "confounded"
+    """It beats chance, but a nuisance variable could account for all of that."""
+    NOT_DETECTED = "not_detected"
+    """It does not beat its null."""
+    INCONCLUSIVE = "inconclusive"
+    """The run cannot tell."""
+
+
+class Obstacle(StrEnum):
+    """Why a run cannot tell."""
+
+    ONE_CLASS = "one_class"
+    """The model gives nearly everyone the same class."""
+    NOT_LEARNED = "not_learned"
+    """The network did not learn its own training people."""
+    TOO_FEW_PERMUTATIONS = "too_few_permutations"
+    TOO_FEW_PEOPLE = "too_few_people"
+    """Even perfect predictions would not be significant."""
+    NOT_CHECKED = "not_checked"
+    """The folder holds no test of the nuisance variables that a verdict needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conclusion:
+    """The verdict on the main model in one cohort, and the variables behind it."""
+
+    verdict: Verdict
+    confounded_by: list[str]
+    """The nuisance variables that could account for the whole result."""
+    only_together: bool
+    """Whether none of those could do so by itself."""
+    to_review: list[str]
+    """Other columns that could account for it, and that may be a part of the trait."""
+    inseparable: list[str]
+    """The nuisance variables that tell everyone's label, whatever the verdict."""
+    inconclusive_because: Obstacle | None
+    nuisance: dict[str, str]
+    """Every nuisance variable that varies, and its kind, such as `age`, `measured` or `named`."""
+    ignored: list[str]
+    """The columns that `--ignore` exempted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +80,22 @@ class SampleSummary:
     blocks: str | None
     within: dict[str, str]
     """Further columns within which labels were permuted, by role: harmonise, leave_out, pool."""
+    by_default: list[str]
+    """Which of the roles `blocks` and `groups` went to a column that the user did not name."""
+    scored_within: list[str]
+    """The columns within whose values every score was computed."""
+    standardised_within: list[str]
+    """Those of them within which features were standardised, as the classes' mix differs."""
+    n_near_copies: int
+    """How many people were kept together with another, because their data are so alike."""
+    measured: list[str]
+    """The columns that hold what `prepare` measured."""
+    where: list[str] | None
+    """The conditions that chose the people. None if they were not recorded."""
+    sites: dict[str, int]
+    """The number of people at each site, if the table has such a column."""
+    sites_set_aside: dict[str, int]
+    """The same for the test set that a `split` column marks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +143,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckedSummary(SampleSummary, Evaluation):
+class CheckedSummary(SampleSummary, Evaluation, Conclusion):
     """What a study and an audit both record of their people and their checks."""
 
 
@@ -100,7 +164,7 @@ class Origin:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TestCohortSummary(SampleSummary):
+class TestCohortSummary(SampleSummary, Conclusion):
     """What is recorded of a test cohort beside its scores."""
 
     __test__ = False  # pytest would take it for a class of tests

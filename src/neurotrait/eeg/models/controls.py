@@ -14,7 +14,6 @@ class ShuffledTime(NetworkModel):
     """Without the order of the samples, and so without any rhythm."""
 
     title = "Network, time shuffled"
-    is_checked = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -23,8 +22,6 @@ class ShuffledTime(NetworkModel):
 
 class WithoutBand(NetworkModel):
     """Without the frequency band that its name, such as `no_alpha`, ends in."""
-
-    is_checked = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name)

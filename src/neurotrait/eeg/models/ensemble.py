@@ -9,7 +9,6 @@ class Ensemble(EegModel):
     """Each person's score is the mean of those that the seeds gave them. Nothing is trained."""
 
     title = "Ensemble of the seeds"
-    is_checked = False
 
     def applies_to(self, design: Design) -> bool:
         return len(design.seeds) > 1

@@ -14,7 +14,7 @@ from neurotrait.fmri.models.svm import decision_values
 from neurotrait.stats.nuisance import Nuisance
 from neurotrait.stats.scaling import standardise
 from neurotrait.stats.splits import InnerSplit
-from neurotrait.stats.two_classes import Confusion
+from neurotrait.stats.two_classes import BlockShares, Confusion
 
 _N_COUNTS = len(Confusion._fields)
 
@@ -44,6 +44,8 @@ class CrossValidation:
     """Use the kernel 2 gamma x'y, which is what the RBF kernel comes to for a small gamma."""
     nested: bool = False
     """Also score each fold's training people, in its inner folds."""
+    sites: np.ndarray | None = None
+    """A code for each scored person, if the held-out accuracy is to be that within these blocks."""
 
     @property
     def grid(self) -> list[GridPoint]:
@@ -90,6 +92,9 @@ def cross_validate(blocks: Blocks, plan: CrossValidation, device: str = "cpu") -
 
     observed = np.full(len(labels), np.nan, np.float32)
     counts = np.zeros((_N_COUNTS, len(plan.labellings)), np.int64)
+    scored = plan.folds >= 0
+    shares = None if plan.sites is None else BlockShares.of(plan.labellings[0, scored], plan.sites)
+    by_luck = np.zeros(len(plan.labellings))
     with true_float32(device):
         picks, inner_decisions = _tune(split_at, plan)
         for fold, picked in enumerate(picks):
@@ -101,7 +106,15 @@ def cross_validate(blocks: Blocks, plan: CrossValidation, device: str = "cpu") -
                 decisions[rows] = split.decide(plan.grid[index], rows)
             observed[test] = decisions[0].cpu().numpy()[test[split.others]]
             counts += split.count(decisions, test[None])[:, 0]
-    return Outcome(Confusion(*counts).balanced_accuracy, observed, picks[:, 0], inner_decisions)
+            if shares is not None:
+                called = decisions[:, torch.from_numpy(test[split.others]).to(device)] > 0
+                by_luck += called.cpu().numpy() @ shares.positive[test[scored]]
+    confusion = Confusion(*counts)
+    if shares is None:
+        accuracies = confusion.balanced_accuracy
+    else:
+        accuracies = shares.balanced_accuracy(confusion.true_positives, by_luck)
+    return Outcome(accuracies, observed, picks[:, 0], inner_decisions)
 
 
 @torch.inference_mode()

@@ -56,6 +56,7 @@ def plan_of(job: FmriJob) -> CrossValidation:
         Cs=job.settings.Cs,
         gammas=job.settings.gammas,
         nested=design.nested,
+        sites=design.people.blocks,
     )
 
 

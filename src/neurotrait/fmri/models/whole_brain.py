@@ -60,7 +60,7 @@ class WholeBrain(FmriModel):
 class Tangent(WholeBrain):
     """A linear SVM of the connectomes' matrix logarithms, which needs no tuning."""
 
-    title = "Whole brain, tangent space"
+    title = "Whole brain, matrix logarithm"
     svm = Svm(LogMatrices(), linear=True)
 
     def with_grid(self, plan: CrossValidation, n_parcels: int) -> CrossValidation:

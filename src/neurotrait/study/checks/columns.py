@@ -9,7 +9,8 @@ import pandas as pd
 from neurotrait.stats.confounding import Variable
 from neurotrait.study.people.sample import Sample
 from neurotrait.tables.codes import MISSING_CODES, value_keys
-from neurotrait.tables.measures import kind_of
+from neurotrait.tables.ids import ID
+from neurotrait.tables.measures import nuisance_kind
 from neurotrait.tables.numbers import (
     AS_CATEGORY,
     MOST_CODES,
@@ -19,6 +20,11 @@ from neurotrait.tables.numbers import (
     numbers,
 )
 from neurotrait.tables.participants import find_column
+
+TREND = " (trend)"
+"""Added to a date's name for the variable that takes it as a number, and not day by day."""
+MEASURED = "measured"
+"""The kind of a nuisance variable that `prepare` measured."""
 
 
 class NamedColumn(NamedTuple):
@@ -84,7 +90,27 @@ def as_variable(column: pd.Series) -> Variable:
     return Variable(np.where(codes < 0, np.nan, codes), is_number=False)
 
 
+def with_singles_joined(variable: Variable) -> Variable:
+    """Put all who have a category to themselves in one, so that they can be compared."""
+    if variable.is_number:
+        return variable
+    is_single = variable.known & ~pd.Series(variable.values).duplicated(keep=False).to_numpy()
+    return variable._replace(values=np.where(is_single, -1.0, variable.values))
+
+
+def nuisance_kinds(sample: Sample) -> dict[str, str]:
+    """Find the columns that `prepare` measured or that hold age, a site and the like, by kind.
+
+    A second column of the target's own kind, such as gender beside sex, is no nuisance.
+    """
+    table, target = sample.table, sample.target.column
+    kinds = {name: nuisance_kind(table, name) for name in table.columns.drop([ID, target])}
+    target_kind = nuisance_kind(table, target)
+    recognised = {name: kind for name, kind in kinds.items() if kind and kind != target_kind}
+    measured = [name for name in sample.measured if name in kinds and name not in recognised]
+    return recognised | dict.fromkeys(measured, MEASURED)
+
+
 def usual_confounds(sample: Sample) -> list[str]:
-    """Name the columns, other than the target, that hold sex, age, motion or a site."""
-    names = sample.table.columns.drop(sample.target.column)
-    return [name for name in names if kind_of(sample.table, name)]
+    """Name the nuisance columns that every study keeps. Dates identify people, so it drops them."""
+    return [name for name, kind in nuisance_kinds(sample).items() if kind != "date"]

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from neurotrait.notes import Notes
 from neurotrait.stats.confounding import PERMUTATIONS
-from neurotrait.stats.permutations import fixed_p
-from neurotrait.study.design.permutations import block_columns, column_blocks, fixed_labellings
+from neurotrait.stats.permutations import ALPHA, fixed_p
+from neurotrait.study.design.permutations import fixed_labellings
 from neurotrait.study.people.sample import Sample
-from neurotrait.study.summary import AgainstChance
+from neurotrait.study.summary import AgainstChance, Obstacle
 from neurotrait.study.targets import HeldOut, Target
 from neurotrait.tables.ids import ID
 
@@ -27,21 +28,48 @@ class ModelResult:
     tests: Mapping[str, HeldOut] = field(default_factory=dict)
     """In each test cohort that it was applied to, by name."""
     hyperparameters: Mapping[str, float] = field(default_factory=dict)
-    chosen_with_labels: bool = False
-    """Whether the held-out labels chose its runs, as they do the significant parcels."""
 
 
-def against_chance(held_out: HeldOut, cases: Sample, seed: int, notes: Notes) -> AgainstChance:
-    """Return the main measure in a sample's cases, with its interval and its one-sided p."""
-    target = cases.target
+class Claim(NamedTuple):
+    """What the main model's own test says in one cohort, before confounds are considered."""
+
+    beats_null: bool
+    obstacle: Obstacle | None = None
+    """Anything that keeps the run from telling."""
+    significant_runs: np.ndarray | None = None
+    """A mask, if each run (a parcel) was tested by itself."""
+
+
+def against_chance(
+    held_out: HeldOut, cases: Sample, seed: int, notes: Notes
+) -> tuple[AgainstChance, Claim]:
+    """Return the main measure in a sample's cases, with its interval and its one-sided p.
+
+    It beats its null if both the interval and the p say so.
+    """
+    target, people = cases.target, held_out.people
     labellings = fixed_labellings(cases, PERMUTATIONS, seed, notes)
-    measures = target.evaluate(labellings, held_out.predicted.mean(0, keepdims=True))[0]
-    return AgainstChance(
+
+    def test(predicted: np.ndarray) -> tuple[np.ndarray, float, bool]:
+        measures = target.evaluate(labellings, predicted.mean(0, keepdims=True), people.blocks)[0]
+        p = fixed_p(measures, cross_validated=people.cross_validated)
+        lowest, _ = target.estimate(HeldOut(people, None, predicted)).interval()
+        return measures, p, p <= ALPHA and lowest > target.chance
+
+    measures, p, beats_null = test(held_out.predicted)
+    *_, perfect_would = test(people.truth[None].astype(float))
+    obstacle = None
+    if not perfect_would:
+        obstacle = Obstacle.TOO_FEW_PEOPLE
+    elif gives_one_class(target, held_out):
+        obstacle = Obstacle.ONE_CLASS
+    result = AgainstChance(
         **target.estimate(held_out).as_columns(target.measure),
-        p=fixed_p(measures, cross_validated=held_out.people.cross_validated),
+        p=p,
         permuted_mean=measures[1:].mean(),
         n_tested=cases.table[ID].nunique(),
     )
+    return result, Claim(beats_null, obstacle)
 
 
 def compare_models(results: Sequence[ModelResult], reference: str, cases: Sample) -> pd.DataFrame:
@@ -56,18 +84,28 @@ def compare_models(results: Sequence[ModelResult], reference: str, cases: Sample
         for cohort, held_out in result.tests.items():
             columns = _columns(target, held_out, None if is_reference else standard.tests[cohort])
             row |= {f"{name}_{cohort}": value for name, value in columns.items()}
-        if block_columns(cases):
-            row["within_blocks"] = target.evaluate_within(result.training, column_blocks(cases))
+        if result.training.people.blocks is not None:
+            row["within_blocks"] = row[target.measure]
         row["compared_with"] = None if is_reference else reference
         rows.append(row)
     hyperparameters = pd.DataFrame([dict(result.hyperparameters) for result in results])
     return pd.DataFrame(rows).join(hyperparameters)
 
 
-def _columns(target: Target, held_out: HeldOut, reference: HeldOut | None) -> dict[str, float]:
+def gives_one_class(target: Target, held_out: HeldOut) -> bool:
+    """Whether most of a model's runs give nearly everyone the same prediction."""
+    return bool(target.is_degenerate(held_out).mean() > 0.5)
+
+
+def _columns(target: Target, held_out: HeldOut, reference: HeldOut | None) -> dict[str, Any]:
     """Describe a model in one cohort, and its difference from the reference model."""
-    columns = target.estimate(held_out).as_columns(target.measure)
+    estimates = target.estimate_all(held_out)
+    columns: dict[str, Any] = estimates.pop(target.measure).as_columns(target.measure)
     columns["overlap"] = target.overlap(held_out.people.truth, held_out.mean_score)
     if reference is not None:
         columns |= target.advantage(held_out, reference).as_columns("difference", "difference_")
+    columns |= {name: estimate.value for name, estimate in estimates.items()}
+    columns["one_class"] = gives_one_class(target, held_out)
+    if held_out.people.blocks is not None:
+        columns["pooled"] = target.estimate(held_out.pooled()).value
     return columns

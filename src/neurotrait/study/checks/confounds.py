@@ -1,29 +1,16 @@
-"""Which columns are associated with the target, and whether the scores depend on them."""
+"""Which columns are associated with the target, and how well they predict it by themselves."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from neurotrait.stats import streams
-from neurotrait.stats.confounding import (
-    GOES_WITH,
-    PERMUTATIONS,
-    UNEVEN,
-    Variable,
-    association,
-    full_test,
-    partial_test,
-)
+from neurotrait.stats.confounding import GOES_WITH, UNEVEN, UNEVEN_R, Variable, association
 from neurotrait.stats.permutations import ALPHA, corrected_p
-from neurotrait.study.checks.comparison import ModelResult
 from neurotrait.study.targets import Target
 
 FEWEST_PEOPLE = 10
-# A standardised difference of about 0.3.
-_UNEVEN_R = 0.15
 _ASSOCIATION_COLUMNS = ["column", "n", "r", "p_fwe", "verdict"]
-_CONFOUND_COLUMNS = ["confound", "p_partial", "p_full", "r2", "n", "model", "leans"]
 
 
 def can_be_tested(variable: Variable) -> bool:
@@ -64,7 +51,7 @@ def _is_uneven(r: np.ndarray, n_people: int) -> bool:
     """Whether the observed association, `r[0]`, is large, also beyond what the controls explain."""
     observed, permuted = r[0], r[1:]
     excess = observed**2 - np.mean(permuted**2)
-    return bool(observed >= _UNEVEN_R and excess >= _UNEVEN_R**2 - 1 / n_people)
+    return bool(observed >= UNEVEN_R and excess >= UNEVEN_R**2 - 1 / n_people)
 
 
 def scores_from_confounds(
@@ -77,42 +64,3 @@ def scores_from_confounds(
         features = np.hstack([confound.features(~test) for confound in confounds])
         scores[test] = target.linear_scores(features[~test], labels[~test], features[test])
     return scores[folds >= 0]
-
-
-def confounder_tests(
-    confounds: Mapping[str, Variable],
-    results: Sequence[ModelResult],
-    target: Target,
-    left_out: np.ndarray,
-    seed: int,
-) -> pd.DataFrame:
-    """Return a row for each confound and model. The models scored the same people."""
-    everyone = results[0].training.people
-    all_scores = np.array([result.training.mean_score for result in results])
-    n_permutations = max(PERMUTATIONS, 100 * len(confounds) - 1)  # enough to pass the correction
-    rows = []
-    for name, variable in confounds.items():
-        known = variable.known
-        confound, scores, people = variable.take(known), all_scores[:, known], everyone.take(known)
-        rng = streams.CONFOUND_TESTS.generator(seed)
-        strata = target.strata(people.truth)
-        r2, p_partial = partial_test(
-            confound, scores, strata, people.units, left_out[known], n_permutations, rng
-        )
-        p_full = [np.nan] * len(results)
-        if target.varies(people.truth):
-            p_full = full_test(confound, scores, people, target.propensity, rng)
-        for index, result in enumerate(results):
-            rows.append(
-                {
-                    "confound": name,
-                    "p_partial": p_partial[index],
-                    # Choosing with the labels biases the full test, but not the partial one.
-                    "p_full": np.nan if result.chosen_with_labels else p_full[index],
-                    "r2": r2[index],
-                    "n": known.sum(),
-                    "model": result.name,
-                    "leans": p_partial[index] * len(confounds) <= ALPHA,
-                }
-            )
-    return pd.DataFrame(rows, columns=_CONFOUND_COLUMNS)

@@ -1,48 +1,55 @@
-"""All checks of one study: settled before the long work, and written after it."""
+"""All checks of one cohort's predictions: settled before the long work, and run after it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from neurotrait.errors import InputError
-from neurotrait.notes import Notes
+from neurotrait.notes import FEWEST_SHOWN, Notes
 from neurotrait.stats.confounding import PERMUTATIONS, Variable
 from neurotrait.stats.intervals import People
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import digest
-from neurotrait.study.checks.columns import (
-    NamedColumn,
-    as_variable,
-    by_case,
-    find_named,
-    read_column,
-    usual_confounds,
-)
-from neurotrait.study.checks.comparison import ModelResult
-from neurotrait.study.checks.confounds import (
-    FEWEST_PEOPLE,
-    can_be_tested,
-    confounder_tests,
-    scores_from_confounds,
-    screen,
-)
+from neurotrait.study.checks.columns import TREND, NamedColumn, find_named, nuisance_kinds
+from neurotrait.study.checks.comparison import Claim, ModelResult
+from neurotrait.study.checks.confounds import can_be_tested, scores_from_confounds, screen
+from neurotrait.study.checks.explanations import Explainer
 from neurotrait.study.checks.fairness import compare_subgroups, levels_of
-from neurotrait.study.design.permutations import block_columns, fixed_labellings
+from neurotrait.study.checks.variables import (
+    read_variables,
+    refuse_unclear_confounds,
+    refuse_untestable,
+)
+from neurotrait.study.checks.verdict import conclude
+from neurotrait.study.design.permutations import fixed_labellings
 from neurotrait.study.design.planner import leave_out_folds
 from neurotrait.study.options import CheckOptions
 from neurotrait.study.people.sample import Sample
-from neurotrait.study.summary import ChecksSummary
-from neurotrait.tables.ids import ID
-from neurotrait.tables.numbers import AS_CATEGORY, PLACE, column_of, refuse_unclear_numbers
-from neurotrait.tables.participants import ID_IN_COHORT
+from neurotrait.study.summary import ChecksSummary, Conclusion
+from neurotrait.study.targets import HeldOut
+from neurotrait.tables.numbers import AS_CATEGORY, column_of
+from neurotrait.tables.participants import has_column
 
 CONFOUNDS_ONLY = "confounds_only"
-_MOST_FOUND = 8
+_NAMED = "named"
+_MOST_FOUND = 20
 _FEWEST_IN_CATEGORY = 5
+
+
+class Assessment(NamedTuple):
+    """What the checks make of one cohort's predictions."""
+
+    conclusion: Conclusion
+    confounds: pd.DataFrame
+    """Each variable's tests against each model."""
+    confound_means: pd.DataFrame
+    """Each tested number's mean in each class."""
+    confounds_of_runs: list[list[str]]
+    """For each run of the main model, the nuisance variables that could explain its success."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +62,9 @@ class Checks:
     """Each case's subgroup, for each `by` column."""
     named: dict[str, NamedColumn]
     """The confounds that the user named."""
-    usual: list[str]
-    """The columns of sex, age, motion and site."""
+    kinds: dict[str, str]
+    """The kind of each nuisance column, the named and the controlled ones included."""
+    ignored: list[str]
     variables: dict[str, Variable]
     """Every column that can be tested."""
     margin: float
@@ -66,6 +74,29 @@ class Checks:
     @classmethod
     def of(cls, sample: Sample, options: CheckOptions, notes: Notes) -> Self:
         """Read the columns, and refuse any that cannot be checked."""
+        refuse_unclear_confounds(sample, options.confound)
+        checks = cls._read(sample, options, notes)
+        refuse_untestable(checks.named, checks.variables)
+        return checks
+
+    @classmethod
+    def of_test_cohort(cls, sample: Sample, options: CheckOptions, notes: Notes) -> Self:
+        """Read a test cohort's columns. It need not have those that the user named."""
+
+        def present(typed: Sequence[str]) -> tuple[str, ...]:
+            return tuple(text for text in typed if has_column(sample.table, column_of(text)))
+
+        options = CheckOptions(
+            by=(),
+            confound=present(options.confound),
+            ignore=present(options.ignore),
+            margin=options.margin,
+            seed=options.seed,
+        )
+        return cls._read(sample, options, notes)
+
+    @classmethod
+    def _read(cls, sample: Sample, options: CheckOptions, notes: Notes) -> Self:
         typed_by = list(options.by)
         if sample.leave_out:
             # This refuses what cannot be left out, in any of a person's rows.
@@ -74,8 +105,13 @@ class Checks:
         by = find_named(sample.table, typed_by, "--by")
         levels = {name: levels_of(sample, column, notes) for name, column in by.items()}
         named = find_named(sample.table, options.confound, "--confound")
-        _refuse_unclear_confounds(sample, options.confound)
-        variables = _read_variables(sample, named)
+        ignored = list(find_named(sample.table, options.ignore, "--ignore"))
+        for name in named.keys() & ignored:
+            raise InputError(f"--confound {name} and --ignore {name} contradict. Give only one.")
+        kinds = nuisance_kinds(sample)
+        variables = read_variables(sample, named, kinds, ignored)
+        for name in [*named, *sample.adjust, *sample.block_columns, *sample.inseparable]:
+            kinds.setdefault(name, _NAMED)
         if sample.leave_out in named:
             notes.add(
                 f"Each {sample.leave_out} had a model of its own, so it cannot be tested as a "
@@ -86,7 +122,8 @@ class Checks:
             by=by,
             levels=levels,
             named=named,
-            usual=[name for name in usual_confounds(sample) if name in variables],
+            kinds=kinds,
+            ignored=ignored,
             variables=variables,
             margin=options.margin,
             seed=options.seed,
@@ -104,6 +141,7 @@ class Checks:
         return {
             "by": list(map(str, self.by.values())),
             "confound": list(map(str, self.named.values())),
+            "ignore": self.ignored,
             "margin": self.margin,
             "seed": self.seed,
         }
@@ -111,13 +149,19 @@ class Checks:
     @property
     def controlled(self) -> list[str]:
         """The columns that the study adjusts for, or permutes within."""
-        return list(dict.fromkeys([*self.cases.adjust, *block_columns(self.cases)]))
+        return list(dict.fromkeys([*self.cases.adjust, *self.cases.block_columns]))
+
+    @cached_property
+    def nuisance(self) -> list[str]:
+        """The variables that can decide the verdict. The labels had no part in choosing them."""
+        names = [name for name in self.variables if name.removesuffix(TREND) in self.kinds]
+        unneeded = [name for name in self.cases.block_columns if not self._is_informative(name)]
+        return [name for name in names if self._varies_in_folds(name) and name not in unneeded]
 
     @property
-    def expected(self) -> list[str]:
-        """The confounds that were chosen without a look at the labels."""
-        names = dict.fromkeys([*(self.named or self.usual), *self.controlled])
-        return [name for name in names if self._is_informative(name)]
+    def baseline_columns(self) -> list[str]:
+        """The nuisance variables that a model can learn from."""
+        return [name for name in self.nuisance if self._is_informative(name)]
 
     @property
     def left_out(self) -> np.ndarray:
@@ -132,14 +176,14 @@ class Checks:
         skipped = [*self.controlled, self.cases.groups]
         others = {name: self.variables[name] for name in self.variables if name not in skipped}
         labellings = fixed_labellings(self.cases, PERMUTATIONS, self.seed, self.notes)
-        return screen(others, self.usual, labellings)
+        return screen(others, self.nuisance, labellings)
 
     @cached_property
     def confounds(self) -> list[str]:
-        """The columns to test the predictions against: those expected, and those found."""
+        """The columns to test the predictions against: the nuisance variables, and those found."""
         marked = self.associations["column"][self.associations["verdict"].notna()]
         found = [name for name in marked if self._is_informative(name)]
-        return list(dict.fromkeys([*self.expected, *found[:_MOST_FOUND]]))
+        return list(dict.fromkeys([*self.nuisance, *found[:_MOST_FOUND]]))
 
     @property
     def fingerprint(self) -> str:
@@ -153,33 +197,57 @@ class Checks:
 
         `folds` is (runs, cases), with -1 for the cases that are never scored.
         """
-        if not self.expected:
+        if not self.baseline_columns:
             return None
         target, labels = self.cases.target, self.cases.labels
-        confounds = [self.variables[name] for name in self.expected]
+        confounds = [self.variables[name] for name in self.baseline_columns]
         scores = np.array([scores_from_confounds(confounds, target, labels, run) for run in folds])
-        return ModelResult(CONFOUNDS_ONLY, "Confounds alone", target.held_out(people, scores))
+        return ModelResult(
+            CONFOUNDS_ONLY, "Nuisance variables alone", target.held_out(people, scores)
+        )
+
+    def assess(self, models: Mapping[str, HeldOut], claim: Claim, scored: np.ndarray) -> Assessment:
+        """Test the models, of which the main one comes first, and give that one its verdict.
+
+        `scored` marks the cases that the models scored.
+        """
+        cases = self.cases
+        variables = {name: self.variables[name].take(scored) for name in self.confounds}
+        variables = {name: variables[name] for name in variables if can_be_tested(variables[name])}
+        explanations = Explainer(
+            models=models,
+            claim=claim,
+            variables=variables,
+            nuisance=self.nuisance,
+            blocks=cases.block_columns,
+            adjusted=[name for name in variables if name in self._adjusted_amounts],
+            target=cases.target,
+            left_out=self.left_out[scored],
+            seed=self.seed,
+        ).explain()
+        tested = [name.removesuffix(TREND) for name in variables if name in self.nuisance]
+        conclusion = conclude(
+            claim,
+            explanations.table,
+            main_model=next(iter(models)),
+            nuisance={name: self.kinds[name] for name in [*tested, *self._inseparable]},
+            controlled=self.controlled,
+            inseparable=self._inseparable,
+            ignored=self.ignored,
+        )
+        means = self._means(variables, cases.labels[scored])
+        return Assessment(conclusion, explanations.table, means, explanations.of_runs)
 
     def write(
-        self, draft: Draft, results: Sequence[ModelResult], scored: np.ndarray, *, by_seed: bool
+        self, draft: Draft, main: ModelResult, scored: np.ndarray, *, by_seed: bool
     ) -> ChecksSummary:
-        """Check the results, of which the main model's comes first, and write the tables.
-
-        `scored` marks the cases that the results hold.
-        """
+        """Write the columns' associations with the target, and the main model's subgroups."""
         draft.table("associations", self.associations)
-        confounds = {}
-        for name in self.confounds:
-            variable = self.variables[name].take(scored)
-            if can_be_tested(variable):
-                confounds[name] = variable
-        target, left_out = self.cases.target, self.left_out[scored]
-        draft.table("confounds", confounder_tests(confounds, results, target, left_out, self.seed))
-
-        main = results[0]
+        # A subgroup's errors are the ones that its people meet, whichever site they are at.
+        held_out = main.training.pooled()
         comparisons = {
             name: compare_subgroups(
-                levels, self.cases, scored, main.training, self.margin, by_seed=by_seed
+                levels, self.cases, scored, held_out, self.margin, by_seed=by_seed
             )
             for name, levels in self.levels.items()
         }
@@ -190,50 +258,42 @@ class Checks:
         return ChecksSummary(
             main_model=main.name,
             controlled=self.controlled,
-            within=block_columns(self.cases),
-            baseline_columns=self.expected,
+            within=self.cases.block_columns,
+            baseline_columns=self.baseline_columns,
             margin=self.margin,
             fairness={name: tables.verdict for name, tables in comparisons.items()},
         )
 
+    @property
+    def _adjusted_amounts(self) -> list[str]:
+        return [name for name in self.cases.adjust if name not in self.cases.block_columns]
+
+    @property
+    def _inseparable(self) -> list[str]:
+        return [name for name in self.cases.inseparable if name not in self.ignored]
+
+    def _means(self, variables: Mapping[str, Variable], labels: np.ndarray) -> pd.DataFrame:
+        """Describe the numbers by class. Dates, and the values of a few people, identify them."""
+        rows = []
+        for name, variable in variables.items():
+            if not variable.is_number or self.kinds.get(name.removesuffix(TREND)) == "date":
+                continue
+            for class_name, members in self.cases.target.named_strata(labels).items():
+                values = variable.values[members & variable.known]
+                if len(values) >= FEWEST_SHOWN:
+                    rows.append((name, class_name, len(values), values.mean()))
+        return pd.DataFrame(rows, columns=["confound", "class", "n", "mean"])
+
+    def _varies_in_folds(self, name: str) -> bool:
+        """Rule out what merely names the folds."""
+        values = pd.Series(self.variables[name].values)
+        return bool(values.groupby(self.left_out).nunique().max() > 1)
+
     def _is_informative(self, name: str) -> bool:
-        """Rule out what merely names the folds, and categories as small as matched pairs."""
-        if name not in self.variables:
+        """Also rule out categories as small as matched pairs, unless the user named them."""
+        if name not in self.variables or not self._varies_in_folds(name):
             return False
-        known = self.variables[name].known
-        variable = self.variables[name].take(known)
-        if pd.Series(variable.values).groupby(self.left_out[known]).nunique().max() == 1:
-            return False
+        variable = self.variables[name].take(self.variables[name].known)
         if variable.is_number or name in self.named:
             return True
         return len(variable.values) >= _FEWEST_IN_CATEGORY * (variable.codes.max() + 1)
-
-
-def _refuse_unclear_confounds(sample: Sample, typed: Sequence[str]) -> None:
-    """Ask whether a confound's few whole numbers are amounts or codes, unless that is known."""
-    without_kind = [text for text in typed if column_of(text) == text]
-    for name in find_named(sample.table, without_kind, "--confound"):
-        if not PLACE.fullmatch(name) and name not in sample.design_columns:
-            refuse_unclear_numbers(sample.everyone[name], "--confound")
-
-
-def _read_variables(sample: Sample, named: dict[str, NamedColumn]) -> dict[str, Variable]:
-    """Read every column that can be tested, and demand that the `named` ones can."""
-    case_codes = sample.case_codes
-    categorical = {name for name in named if named[name].as_category} | set(block_columns(sample))
-    variables = {}
-    not_tested = [ID, ID_IN_COHORT, sample.target.column]
-    for name in sample.table.columns.difference(not_tested, sort=False):
-        option = "--confound" if name in named else None
-        column = read_column(sample.table, name, as_category=name in categorical, option=option)
-        variable = as_variable(by_case(column, case_codes))
-        if can_be_tested(variable):
-            variables[name] = variable
-    for name in named:
-        if name not in variables:
-            raise InputError(
-                f"--confound {name} cannot be tested. It must not be the target, and needs "
-                f"{FEWEST_PEOPLE} people with a value, who neither all share one nor each have "
-                "a category of their own."
-            )
-    return variables

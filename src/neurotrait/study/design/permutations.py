@@ -6,20 +6,9 @@ from neurotrait.errors import InputError, listing
 from neurotrait.notes import Notes
 from neurotrait.stats import streams
 from neurotrait.stats.permutations import can_move, permute_labels
-from neurotrait.stats.strata import crossed, refine_blocks
+from neurotrait.stats.strata import refine_blocks
 from neurotrait.study.people.sample import Covariate, Sample
 from neurotrait.tables.numbers import numbers
-
-
-def block_columns(sample: Sample) -> list[str]:
-    """Name the columns within whose values labels are permuted."""
-    names = [sample.blocks, *sample.within.values(), *sample.adjusted(Covariate.CATEGORY)]
-    return [name for name in dict.fromkeys(names) if name]
-
-
-def column_blocks(sample: Sample) -> np.ndarray:
-    """Group people by the `block_columns`, such as site and cohort. The labels are not used."""
-    return crossed([sample.codes(name) for name in block_columns(sample)], len(sample.table))
 
 
 def refined_blocks(sample: Sample, blocks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -38,7 +27,7 @@ def fixed_labellings(sample: Sample, n_permutations: int, seed: int, notes: Note
     Returns (1 + permutations, people), with the observed labels first.
     """
     rng = streams.FIXED_PERMUTATIONS.generator(seed)
-    blocks = refined_blocks(sample, column_blocks(sample), rng)
+    blocks = refined_blocks(sample, sample.block_codes, rng)
     if n_permutations and not can_move(sample.labels, sample.units, blocks):
         notes.add(
             f"In one cohort, {_inseparable(sample)}. No label can move, so its p-values are 1."
@@ -56,5 +45,5 @@ def check_movable(sample: Sample, blocks: np.ndarray) -> None:
 
 
 def _inseparable(sample: Sample) -> str:
-    names = dict.fromkeys([sample.groups, *block_columns(sample), *sample.adjust])
+    names = dict.fromkeys([sample.groups, *sample.block_columns, *sample.adjust])
     return f"{sample.target.column} cannot be told from {listing(name for name in names if name)}"

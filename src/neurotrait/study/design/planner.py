@@ -11,12 +11,7 @@ from neurotrait.stats import streams
 from neurotrait.stats.permutations import ALPHA, permute_labels
 from neurotrait.stats.splits import InnerSplit, draw_folds, hold_out, inner_splits, smaller_samples
 from neurotrait.stats.strata import crossed
-from neurotrait.study.design.permutations import (
-    block_columns,
-    check_movable,
-    column_blocks,
-    refined_blocks,
-)
+from neurotrait.study.design.permutations import check_movable, refined_blocks
 from neurotrait.study.design.records import Design, Fit, Scheme, Split
 from neurotrait.study.people.sample import Sample
 from neurotrait.tables.ids import ID
@@ -57,6 +52,7 @@ def plan_design(
         target=cases.target,
         labellings=labellings,
         units=cases.units,
+        blocks=cases.block_codes,
         fits=tuple(fits),
         inner=tuple(inner),
         nested=scheme.nested,
@@ -150,12 +146,14 @@ def _permutes_within_blocks(cases: Sample, scheme: Scheme) -> bool:
     Folds stay the same for every refitted permutation. So either they are stratified by the labels
     and labels move within them, or they are drawn blind to the labels, which move within blocks.
     """
-    return scheme.n_permutations is not None and bool(block_columns(cases) or cases.adjust)
+    return scheme.n_permutations is not None and bool(
+        cases.block_columns or cases.adjust or cases.leave_out
+    )
 
 
 def _draw_folds(cases: Sample, scheme: Scheme, rng: np.random.Generator) -> np.ndarray:
     _check_enough_units(cases, scheme)
-    strata = column_blocks(cases) if _permutes_within_blocks(cases, scheme) else cases.strata
+    strata = cases.block_codes if _permutes_within_blocks(cases, scheme) else cases.strata
     return draw_folds(strata, cases.units, scheme.n_folds, rng)
 
 
@@ -208,7 +206,7 @@ def _refitted_labellings(
 ) -> np.ndarray:
     """Permute the labels so that the same folds serve every permutation."""
     if _permutes_within_blocks(cases, scheme):
-        blocks = column_blocks(cases)
+        blocks = cases.block_codes
         if cases.split:  # whoever made the split may have looked at the labels
             blocks = crossed([blocks, folds], len(folds))
         blocks = refined_blocks(cases, blocks, folds_rng)

@@ -63,6 +63,8 @@ class Design:
     labellings: np.ndarray
     """(1 + permutations, cases), with the observed labels first."""
     units: np.ndarray
+    blocks: np.ndarray
+    """A code for each case's site, or whatever else scores are computed within."""
     fits: tuple[Fit, ...]
     """By seed, and then by fold."""
     inner: tuple[InnerSplit, ...]
@@ -109,10 +111,11 @@ class Design:
         """Whether everyone is scored, and not only a test set that trains no model."""
         return self.n_folds > 1
 
-    @property
+    @cached_property
     def people(self) -> People:
         """The cases that get a held-out score."""
-        return People(self.labels, self.units, self.cross_validated).take(self.scored)
+        scored = People(self.labels, self.units, self.cross_validated).take(self.scored)
+        return scored.within(self.blocks[self.scored])
 
     def held_out_by_seed(self, scores_by_fit: list[np.ndarray]) -> np.ndarray:
         """Put each fit's scores of its test cases together: (seeds, scored cases)."""

@@ -1,7 +1,7 @@
 """The arms of a study: its training cohort and its test cohorts, each with its sample."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -14,13 +14,39 @@ from neurotrait.cohorts.selection import condition_column
 from neurotrait.errors import InputError, counted, listing
 from neurotrait.notes import Notes
 from neurotrait.storage.folders import Cohort
-from neurotrait.storage.kinds import Kind
+from neurotrait.storage.kinds import COHORT_OF_STUDY, Kind
 from neurotrait.study.options import SampleOptions
 from neurotrait.study.people.choosing import Choice, choose_sample, with_given_split
+from neurotrait.study.people.controls import (
+    is_off,
+    with_default_controls,
+    with_near_copies,
+    with_one_fold_each,
+    with_possible_blocks,
+    without_inseparable_adjustments,
+)
 from neurotrait.study.people.sample import Sample
 from neurotrait.tables.ids import ID
-from neurotrait.tables.numbers import is_amount
+from neurotrait.tables.measures import site_column
+from neurotrait.tables.numbers import as_floats, is_amount
 from neurotrait.tables.participants import COHORT, find_column, has_column
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataKind:
+    """What choosing a study's people must know of its kind of brain data."""
+
+    study_kind: Kind
+    same_data: SameData
+    near_copies: Callable[[Subset, np.ndarray], Sequence[tuple[str, str]]]
+    """Takes some people and each one's site, and pairs the ids whose data are nearly the same."""
+    measured: Callable[[Cohort], pd.DataFrame]
+    """Gives what `prepare` measured, with a row for each of the cohort's `people`."""
+
+    @property
+    def cohort_kind(self) -> Kind:
+        """The kind of cohort that its studies are made from."""
+        return COHORT_OF_STUDY[self.study_kind]
 
 
 class Role(StrEnum):
@@ -68,15 +94,16 @@ class Arms:
 
 
 def choose_arms(
-    kind: Kind, options: SampleOptions, checked: Sequence[str], same_data: SameData, notes: Notes
+    kind: DataKind, options: SampleOptions, checked: Sequence[str], notes: Notes
 ) -> Arms:
     """Open a study's cohorts and choose their people, so that nobody is in two roles.
 
     `checked` are the columns of `--by` and `--confound`.
     """
-    training = _training_arm(Cohort.open(options.cohort, kind), options, checked, notes)
+    cohort = Cohort.open(options.cohort, kind.cohort_kind)
+    training = _training_arm(kind, cohort, options, checked, notes)
     tests = [
-        _test_arm(Cohort.open(path, kind), options.test_where, training, notes)
+        _test_arm(kind, Cohort.open(path, kind.cohort_kind), options, training, notes)
         for path in options.test
     ]
     for condition in options.test_where:
@@ -86,11 +113,49 @@ def choose_arms(
     if len(set(names)) < len(names):
         raise InputError(f"Test cohorts need folders of different names, but are {listing(names)}.")
 
-    arms = _separated(Arms(training, tuple(tests)), options.drop_shared, same_data, notes)
+    arms = _separated(Arms(training, tuple(tests)), options.drop_shared, kind.same_data, notes)
     training = arms.training
-    if not training.sample.leave_out:
+    if training.sample.leave_out:
+        training = replace(training, sample=with_one_fold_each(training.sample))
+    else:
         training = replace(training, sample=with_given_split(training.sample))
-    return replace(arms, training=training)
+    # The people are now settled, and with them whether the labels vary within the sites.
+    training, *tests = (
+        replace(arm, sample=with_possible_blocks(arm.sample, is_training=arm is training))
+        for arm in (training, *arms.tests)
+    )
+    return Arms(training, tuple(tests))
+
+
+def with_measures(kind: DataKind, cohort: Cohort) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Return a cohort's table with what `prepare` measured, and the names of those columns.
+
+    A measure that is the same for everyone is left out.
+    """
+    table = cohort.people
+    names = []
+    for name, values in kind.measured(cohort).items():
+        if values.nunique() < 2:
+            continue
+        if has_column(table, name) and not _holds(table[find_column(table, name, "")], values):
+            name = f"{name}_measured"  # the user has a column of that name
+        if not has_column(table, name):
+            table = table.assign(**{name: _as_text(values)})
+        names.append(find_column(table, name, ""))
+    return table, tuple(names)
+
+
+def _holds(cells: pd.Series, values: pd.Series) -> bool:
+    """Whether a column of the table is a measure that `prepare` put there."""
+    if values.dtype != float:
+        return cells.equals(values)
+    return np.allclose(as_floats(cells), values, rtol=1e-4, equal_nan=True)
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    if values.dtype != float:
+        return values
+    return values.map("{:.6g}".format, na_action="ignore").astype("str")
 
 
 def with_batch_column(table: pd.DataFrame, harmonise: str | None, cohort: Cohort) -> pd.DataFrame:
@@ -101,9 +166,9 @@ def with_batch_column(table: pd.DataFrame, harmonise: str | None, cohort: Cohort
 
 
 def _training_arm(
-    cohort: Cohort, options: SampleOptions, checked: Sequence[str], notes: Notes
+    kind: DataKind, cohort: Cohort, options: SampleOptions, checked: Sequence[str], notes: Notes
 ) -> Arm:
-    table = cohort.people
+    table, measured = with_measures(kind, cohort)
     if options.harmonise and options.harmonise.casefold() == COHORT:
         table = with_batch_column(table, COHORT, cohort)
     choice = Choice(
@@ -122,14 +187,33 @@ def _training_arm(
     codes = None if cohort.is_pool else cohort.manifest["options"]["codes"]
     sample = choose_sample(table, choice, notes, codes=codes)
     _check_codes_within_pool(cohort, sample, options.where)
-    return Arm(Role.TRAINING, cohort, sample)
+    sample = without_inseparable_adjustments(replace(sample, measured=measured), notes)
+    return Arm(Role.TRAINING, cohort, _controlled(kind, cohort, sample, options, notes))
 
 
-def _test_arm(cohort: Cohort, where: Sequence[str], training: Arm, notes: Notes) -> Arm:
+def _controlled(
+    kind: DataKind, cohort: Cohort, sample: Sample, options: SampleOptions, notes: Notes
+) -> Sample:
+    """Add the controls that the user neither named nor turned off."""
+    sample = with_default_controls(sample, options.blocks, options.groups, options.ignore)
+    if is_off(options.groups):
+        return sample
+    site = site_column(sample.table)
+    sites = sample.codes(site) if site else np.zeros(len(sample.table), int)
+    pairs = kind.near_copies(Subset(cohort, sample.table), sites)
+    return with_near_copies(sample, pairs, notes)
+
+
+def _test_arm(
+    kind: DataKind, cohort: Cohort, options: SampleOptions, training: Arm, notes: Notes
+) -> Arm:
     """Choose a test cohort's people. Conditions and roles apply only if it has their columns."""
     # A copy of the training cohort has the same data, but may have another table.
-    is_training_cohort = cohort.path.samefile(training.cohort.path)
-    table = training.sample.everyone if is_training_cohort else cohort.people
+    if cohort.path.samefile(training.cohort.path):
+        table, measured = training.sample.everyone, training.sample.measured
+    else:
+        table, measured = with_measures(kind, cohort)
+    where = options.test_where
     table = with_batch_column(table, training.sample.harmonise, cohort)
 
     def if_present(column: str | None) -> str | None:
@@ -140,17 +224,17 @@ def _test_arm(cohort: Cohort, where: Sequence[str], training: Arm, notes: Notes)
         target=training.sample.target.column,
         where=conditions,
         adjust=training.sample.adjust_as_typed,
-        groups=if_present(training.sample.groups),
-        blocks=if_present(training.sample.blocks),
+        groups=if_present(options.groups),
+        # One model scores them all, so what was left out in training is only a block here.
+        blocks=if_present(options.blocks) or if_present(training.sample.leave_out),
         harmonise=training.sample.harmonise,
-        leave_out=if_present(training.sample.leave_out),
         pool=COHORT if cohort.is_pool else if_present(training.sample.pool),
     )
     try:
         sample = choose_sample(table, choice, notes, like=training.sample)
         _check_codes_within_pool(cohort, sample, conditions)
         _check_codes_as_in_training(cohort, sample, training)
-        sample = _given_test_set(sample)
+        sample = _given_test_set(replace(sample, measured=measured))
     except InputError as error:
         raise InputError(f"Test cohort {cohort.name}: {error}") from None
 
@@ -160,7 +244,7 @@ def _test_arm(cohort: Cohort, where: Sequence[str], training: Arm, notes: Notes)
             f"{cohort.name} has no column {listing(absent)}, so --test-where does not choose "
             "its people by that."
         )
-    return Arm(Role.TEST, cohort, sample)
+    return Arm(Role.TEST, cohort, _controlled(kind, cohort, sample, options, notes))
 
 
 def _given_test_set(sample: Sample) -> Sample:

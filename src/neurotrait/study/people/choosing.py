@@ -10,6 +10,7 @@ from neurotrait.cohorts.selection import Selection, condition_column, select_eve
 from neurotrait.errors import InputError, counted, listing
 from neurotrait.notes import Notes
 from neurotrait.options import Table
+from neurotrait.study.people.controls import is_off
 from neurotrait.study.people.sample import TEST_SET_NAMES, Covariate, Sample, split_column
 from neurotrait.study.targets import choose_target
 from neurotrait.tables.codes import Meanings, is_known, value_keys
@@ -76,8 +77,8 @@ def choose_sample(
     people = people.meeting(choice.where)
 
     column = find_column(people.table, choice.target, "--target")
-    groups = _find_if_named(people, choice.groups, "--groups")
-    blocks = _find_if_named(people, choice.blocks, "--blocks")
+    groups = _find_if_named(people, _unless_off(choice.groups), "--groups")
+    blocks = _find_if_named(people, _unless_off(choice.blocks), "--blocks")
     harmonise = _find_if_named(people, choice.harmonise, "--harmonise")
     leave_out = _find_if_named(people, choice.leave_out, "--leave-out")
     pool = _find_if_named(people, choice.pool, "--pool")
@@ -98,6 +99,7 @@ def choose_sample(
         table=people.table,
         everyone=people.everyone,
         excluded=people.excluded,
+        conditions=people.conditions,
         target=target,
         adjust={name: _covariate_kind(people, name, typed) for name, typed in adjusted.items()},
         groups=groups,
@@ -106,8 +108,6 @@ def choose_sample(
         leave_out=leave_out,
         pool=pool,
     )
-    if like is None:
-        _check_target_survives_adjustment(sample)
     _note_unread_ages(sample.table, notes)
     return sample
 
@@ -154,14 +154,19 @@ def with_given_split(sample: Sample) -> Sample:
 
     sample = sample.without(~is_test & ~is_training, f"{column} is neither train nor eval or test")
     sample = replace(sample, split=column)
-    set_aside, units = sample.set_aside, sample.units
+    set_aside, units = sample.set_aside, sample.stated_units
     is_on_both_sides = np.isin(units, np.intersect1d(units[set_aside], units[~set_aside]))
     if is_on_both_sides.any():
         raise InputError(
             f"The column {column} puts the same people or groups in both the training and the "
             f"test set: {listing(sample.table[ID][is_on_both_sides].unique())}. Put each in one."
         )
-    return sample
+    is_related = np.isin(sample.units, sample.units[set_aside]) & ~set_aside
+    return sample.without(is_related, "has a relative or a near copy in the test set")
+
+
+def _unless_off(typed: str | None) -> str | None:
+    return None if is_off(typed) else typed
 
 
 def _find_if_named(people: Selection, typed: str | None, option: str) -> str | None:
@@ -191,19 +196,6 @@ def _covariate_kind(people: Selection, column: str, typed: str) -> Covariate:
     if kind == Covariate.NUMBER:
         numbers(people.table, column)  # refuses text among them
     return kind
-
-
-def _check_target_survives_adjustment(sample: Sample) -> None:
-    """Refuse a covariate that gives the target away, and is adjusted for value by value."""
-    for name, kind in sample.adjust.items():
-        codes = sample.codes(name)
-        fits_each_value = kind == Covariate.CATEGORY or codes.max() == 1
-        n_labels = pd.Series(sample.labels).groupby(codes).nunique()
-        if fits_each_value and (n_labels == 1).all():
-            raise InputError(
-                f"--adjust {name}: each of its values has one class of {sample.target.column} "
-                "only, so adjusting for it would remove the target itself. Leave it out."
-            )
 
 
 def _note_unread_ages(table: pd.DataFrame, notes: Notes) -> None:

@@ -9,15 +9,22 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.cohorts.selection import Selection
+from neurotrait.notes import FEWEST_SHOWN
+from neurotrait.stats.intervals import People
+from neurotrait.stats.strata import crossed, linked
 from neurotrait.storage.folders import Study
 from neurotrait.study.summary import SampleSummary, StudySummary, read_summary
 from neurotrait.study.targets import Target, stored_target
+from neurotrait.tables.codes import is_known
 from neurotrait.tables.ids import ID
+from neurotrait.tables.measures import site_column
 from neurotrait.tables.numbers import is_amount
 from neurotrait.tables.participants import ID_IN_COHORT
 
 TEST_SET_NAMES = ("eval", "evaluation", "test", "testing")
 """The values by which a `split` column sets people aside, in lower case."""
+NEAR_COPY_OF = "near_copy_of"
+"""A column that a study adds. People whose data are near copies have the first one's id in it."""
 
 
 class Covariate(StrEnum):
@@ -50,6 +57,14 @@ class Sample(Selection):
     """The column that tells the members of a pooled cohort apart."""
     split: str | None = None
     """The column that sets a test set aside, which then takes the place of folds."""
+    inseparable: tuple[str, ...] = ()
+    """Columns that were to be controlled, but within which the target does not vary."""
+    by_default: tuple[str, ...] = ()
+    """Which of the roles `blocks` and `groups` went to a column that the user did not name."""
+    standardised_within: tuple[str, ...] = ()
+    """The columns of sites whose mix of labels differs, and which the features must not reveal."""
+    measured: tuple[str, ...] = ()
+    """The columns that hold what `prepare` measured."""
 
     @classmethod
     def of_study(cls, study: Study) -> Self:
@@ -67,6 +82,10 @@ class Sample(Selection):
             leave_out=summary.within.get("leave_out"),
             pool=summary.within.get("pool"),
             split=None if summary.cross_validated else split_column(table),
+            inseparable=tuple(summary.inseparable),
+            by_default=tuple(summary.by_default),
+            standardised_within=tuple(summary.standardised_within),
+            measured=tuple(summary.measured),
         )
 
     @property
@@ -82,9 +101,24 @@ class Sample(Selection):
     @property
     def units(self) -> np.ndarray:
         """A code for each row's unit."""
-        if self.groups:
-            return self.codes(self.groups)
-        return pd.factorize(self.table[ID])[0]
+        return self._joined_by([self.groups, NEAR_COPY_OF])
+
+    @property
+    def stated_units(self) -> np.ndarray:
+        """The same, but without the families and near copies that the study found by itself."""
+        return self._joined_by([] if "groups" in self.by_default else [self.groups])
+
+    def _joined_by(self, columns: list[str | None]) -> np.ndarray:
+        """Give one code to all rows that an id, or a value in one of the columns, links."""
+        ids = pd.factorize(self.table[ID])[0]
+        rows, first_alike = np.arange(len(ids)), [_first_alike(ids)]
+        for name in columns:
+            if name and name in self.table:
+                is_linked = is_known(self.table[name]).to_numpy()
+                first_alike.append(np.where(is_linked, _first_alike(self.codes(name)), rows))
+        if len(first_alike) == 1:
+            return ids
+        return linked(len(rows), np.tile(rows, len(first_alike)), np.concatenate(first_alike))
 
     @property
     def case_codes(self) -> np.ndarray:
@@ -109,6 +143,21 @@ class Sample(Selection):
         roles = {"harmonise": self.harmonise, "leave_out": self.leave_out, "pool": self.pool}
         return {role: column for role, column in roles.items() if column}
 
+    @property
+    def block_columns(self) -> list[str]:
+        """The columns within whose values labels are permuted, and scores are computed."""
+        names = [self.blocks, *self.within.values(), *self.adjusted(Covariate.CATEGORY)]
+        return [name for name in dict.fromkeys(names) if name and name not in self.inseparable]
+
+    @property
+    def block_codes(self) -> np.ndarray:
+        """A code for each row's combination of the `block_columns`. The labels are not used."""
+        return crossed([self.codes(name) for name in self.block_columns], len(self.table))
+
+    def as_scored(self, *, cross_validated: bool) -> People:
+        """Return the rows as the statistics of held-out predictions take them."""
+        return People(self.labels, self.units, cross_validated).within(self.block_codes)
+
     def adjusted(self, kind: Covariate) -> list[str]:
         """Name the adjusted columns of one kind."""
         return [name for name in self.adjust if self.adjust[name] == kind]
@@ -131,12 +180,14 @@ class Sample(Selection):
     @property
     def design_columns(self) -> list[str]:
         """The columns on which folds, permutations and models depend, in the table's order."""
-        used = {ID, ID_IN_COHORT, self.target.column, self.groups, self.blocks}
-        used.update(self.adjust, self.within.values(), [split_column(self.table)])
+        used = {ID, ID_IN_COHORT, self.target.column, self.groups, self.blocks, NEAR_COPY_OF}
+        used.update(self.adjust, self.within.values(), self.inseparable, [split_column(self.table)])
         return [name for name in self.table if name in used]
 
     def describe(self) -> SampleSummary:
         """Count the people, and name the columns that play a part."""
+        near_copies = self.table.filter([ID, NEAR_COPY_OF]).dropna()
+        is_scored_within = self.as_scored(cross_validated=False).blocks is not None
         return SampleSummary(
             n_participants=self.table[ID].nunique(),
             **self.target.describe(self.table),
@@ -144,7 +195,32 @@ class Sample(Selection):
             groups=self.groups,
             blocks=self.blocks,
             within=self.within,
+            by_default=list(self.by_default),
+            scored_within=self.block_columns if is_scored_within else [],
+            standardised_within=list(self.standardised_within),
+            n_near_copies=near_copies[ID].nunique() if NEAR_COPY_OF in near_copies else 0,
+            measured=list(self.measured),
+            where=list(self.conditions),
+            sites=self.count_by_site(),
+            sites_set_aside=self.count_by_site(self.set_aside),
         )
+
+    def count_by_site(self, rows: np.ndarray | None = None) -> dict[str, int]:
+        """Count the people, or those of a mask, by site. Sites of one or two go together."""
+        if rows is None:
+            rows = np.ones(len(self.table), bool)
+        column = site_column(self.everyone.drop(columns=self.target.column, errors="ignore"))
+        if column is None or column not in self.table:
+            return {}
+        by_site = self.table[rows].groupby(self.codes(column)[rows])
+        names, sizes = by_site[column].first(), by_site[ID].nunique()
+        names = names.where(is_known(names) & (sizes >= FEWEST_SHOWN), "other or unknown")
+        return {name: int(size) for name, size in sizes.groupby(names).sum().items()}
+
+
+def _first_alike(codes: np.ndarray) -> np.ndarray:
+    """Return, for each row, the first row that has its code."""
+    return np.unique(codes, return_index=True)[1][codes]
 
 
 def split_column(table: pd.DataFrame) -> str | None:

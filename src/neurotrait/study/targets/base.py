@@ -43,6 +43,10 @@ class HeldOut(NamedTuple):
         scores = None if self.scores is None else self.scores[:, rows]
         return HeldOut(self.people.take(rows), scores, self.predicted[:, rows])
 
+    def pooled(self) -> HeldOut:
+        """Score over everyone, and not within blocks."""
+        return self._replace(people=self.people._replace(blocks=None))
+
     def of_runs(self, runs: np.ndarray | list[int]) -> HeldOut:
         """Keep some of the runs."""
         scores = None if self.scores is None else self.scores[runs]
@@ -128,8 +132,14 @@ class Target(ABC):
         return HeldOut(people, scores, self.predict(scores).astype(float))
 
     @abstractmethod
-    def evaluate(self, labellings: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """Return the main measure of (runs, people) predictions: (runs, labellings)."""
+    def evaluate(
+        self, labellings: np.ndarray, predicted: np.ndarray, blocks: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the main measure of (runs, people) predictions: (runs, labellings).
+
+        With `blocks` it is the measure within them, so that telling them apart earns nothing. The
+        estimates below follow their people's `blocks` in the same way.
+        """
 
     @abstractmethod
     def estimate(self, held_out: HeldOut) -> Estimate:
@@ -144,8 +154,8 @@ class Target(ABC):
         """Return one model's main measure minus another's, in the same people."""
 
     @abstractmethod
-    def evaluate_within(self, held_out: HeldOut, blocks: np.ndarray) -> float:
-        """Return the main measure within blocks, so that telling them apart earns nothing."""
+    def is_degenerate(self, held_out: HeldOut) -> np.ndarray:
+        """Mark the runs that give nearly everyone the same prediction, whatever their label."""
 
     @abstractmethod
     def evaluate_runs(self, held_out: HeldOut) -> pd.DataFrame:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _USUALLY_POSITIVE = ("female", "abnormal", "1", "true", "yes")
 _USUALLY_NEGATIVE = ("control", "controls", "healthy", "hc", "normal")
 _WIDEST_GAP_IN_SHARE = 0.3
+_NEARLY_EVERYONE = 0.9
 
 
 @dataclass(frozen=True)
@@ -134,8 +135,10 @@ class TwoClasses(Target):
     def predict(self, scores: np.ndarray) -> np.ndarray:
         return scores > 0
 
-    def evaluate(self, labellings: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return two_classes.balanced_accuracies(labellings, predicted)
+    def evaluate(
+        self, labellings: np.ndarray, predicted: np.ndarray, blocks: np.ndarray | None = None
+    ) -> np.ndarray:
+        return two_classes.balanced_accuracies(labellings, predicted, blocks)
 
     def estimate(self, held_out: HeldOut) -> Estimate:
         return two_classes.estimate_balanced_accuracy(held_out.people, held_out.predicted.mean(0))
@@ -158,19 +161,23 @@ class TwoClasses(Target):
             held_out.people, held_out.predicted.mean(0), other.predicted.mean(0)
         )
 
-    def evaluate_within(self, held_out: HeldOut, blocks: np.ndarray) -> float:
-        predicted = held_out.predicted.mean(0)
-        return two_classes.balanced_accuracy_within(held_out.people.truth, predicted, blocks)
+    def is_degenerate(self, held_out: HeldOut) -> np.ndarray:
+        """Each class is judged by itself, since a good model rarely calls a rare class."""
+        classes = self.named_strata(held_out.people.truth).values()
+        called_positive = np.array([held_out.predicted[:, rows].mean(1) for rows in classes])
+        all_positive = (called_positive > _NEARLY_EVERYONE).all(0)
+        all_negative = (1 - called_positive > _NEARLY_EVERYONE).all(0)
+        return all_positive | all_negative
 
     def evaluate_runs(self, held_out: HeldOut) -> pd.DataFrame:
-        truth = held_out.people.truth
-        right = self.correctness(held_out)
+        people, predicted = held_out.people, held_out.predicted
+        sensitivity, specificity = two_classes.recalls(people, predicted)
         return pd.DataFrame(
             {
-                self.measure: self.evaluate(truth[None], held_out.predicted)[:, 0],
-                "accuracy": right.mean(1),
-                "sensitivity": right[:, truth].mean(1),
-                "specificity": right[:, ~truth].mean(1),
+                self.measure: self.evaluate(people.truth[None], predicted, people.blocks)[:, 0],
+                "accuracy": self.correctness(held_out).mean(1),
+                "sensitivity": sensitivity,
+                "specificity": specificity,
             }
         )
 
