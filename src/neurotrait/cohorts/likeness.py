@@ -1,18 +1,21 @@
 """Finding people whose data are far more alike than those of two strangers.
 
-A fingerprint is a few hundred features of one scan or recording, NaN where it lacks one. No fixed
-correlation tells a second scan from a stranger's, since sites, motion and illness make strangers
-alike too. So what many people share is removed first, and a pair is then judged against how alike
-each of the two is to everyone else.
+A fingerprint is some hundreds of features of one scan or recording, NaN where it lacks one. No
+fixed correlation tells a second scan from a stranger's, since sites, motion and illness make
+strangers alike too. So what many people share is removed first, and a pair is then judged against
+how alike each of the two is to everyone else.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse, special
 from scipy.sparse.csgraph import connected_components
+
+from neurotrait.cohorts.overlap import SamePerson, Subset, member_codes
+from neurotrait.tables.ids import ID
 
 _FEWEST_PEOPLE = 10
 _FEWEST_FEATURES = 50
@@ -21,16 +24,17 @@ _FEWEST_FEATURES = 50
 # standard deviations. Among thousands of strangers it seldom reaches 3.5.
 _PROBABLE_GAP = 4.0
 _CERTAIN_GAP = 6.0
+# The closest stranger usually lies about this many standard deviations above the rest.
+_USUAL_STRANGER = 2.5
 # Someone's seventh closest person is taken to be a stranger. In a small sample a closer one is,
 # since a few people who are alike may there be a whole site or class.
 _MOST_IDS_OF_A_PERSON = 7
 _PEOPLE_FOR_EACH_ID = 8
-_USUAL_STRANGER = 2.5
 _LARGEST_GROUP = 2 * _MOST_IDS_OF_A_PERSON
 
 _LARGEST_Z_SCORE = 3
 # A pattern is halved if it has this many times the variance of the average one.
-_HALVED_VARIANCE = 3
+_HALVED_VARIANCE = 5
 _ROUNDS_OF_FILLING = 3
 _LARGEST_CORRELATION = 0.99
 _PEOPLE_FOR_A_SPREAD = 400
@@ -49,6 +53,11 @@ class Fingerprints(NamedTuple):
     sites: np.ndarray
     """A code from 0 for each row's site or cohort."""
 
+    @classmethod
+    def of(cls, people: Subset, values: np.ndarray) -> Self:
+        """Take the members of a pool for its sites."""
+        return cls(values, people.table[ID].tolist(), member_codes(people.table))
+
 
 def alike_people(fingerprints: Fingerprints) -> list[tuple[str, str]]:
     """Pair the ids that are probably one person, or twins."""
@@ -57,7 +66,7 @@ def alike_people(fingerprints: Fingerprints) -> list[tuple[str, str]]:
     return sorted((ids[one], ids[other]) for one, other in _without_chains(gaps, len(ids)))
 
 
-def people_in_both(training: Fingerprints, test: Fingerprints) -> list[tuple[str, str]]:
+def people_in_both(training: Fingerprints, test: Fingerprints) -> list[SamePerson]:
     """Pair the training ids and test ids that are one person, or twins.
 
     A pair stops a study, so the probable ones count only if there is also a certain one.
@@ -74,7 +83,7 @@ def people_in_both(training: Fingerprints, test: Fingerprints) -> list[tuple[str
     across = {pair: gap for pair, gap in gaps.items() if pair[0] < n_training}
     if max(across.values(), default=0) < _CERTAIN_GAP:
         return []
-    return sorted((training_ids[one], test_ids[other - n_training]) for one, other in across)
+    return [SamePerson(training_ids[one], test_ids[other - n_training]) for one, other in across]
 
 
 def _gaps(values: np.ndarray, people: np.ndarray, sites: np.ndarray, first_sought: int) -> _Gaps:

@@ -1,4 +1,4 @@
-"""Finding copies and lookalikes among many people, against the plain quadratic computation."""
+"""Finding copies among many people, against the plain quadratic computation."""
 
 import tracemalloc
 
@@ -26,8 +26,6 @@ def test_sketches_on_disk_give_what_all_pairs_give(tmp_path, small_blocks):
     rows[71] = rows[70] + 4e-4
     rows[72] = rows[70] + 8e-4  # a copy of row 71, though too far from row 70
     rows[90] = rows[20] + 6e-4  # just too far
-    for row, noise in zip(range(100, 110), np.linspace(0.05, 0.25, 10), strict=True):
-        rows[row] = rows[row - 60] + rng.normal(0, noise, 600)
     with sketches.collect(tmp_path) as stored:
         for row in rows:
             stored.append(row)
@@ -39,16 +37,6 @@ def test_sketches_on_disk_give_what_all_pairs_give(tmp_path, small_blocks):
         means_of_others = [np.delete(rows, i, 0).mean(0) for i in range(200)]
         typicality = [np.corrcoef(rows[i], means_of_others[i])[0, 1] for i in range(200)]
         np.testing.assert_allclose(quality.typicality(stored), typicality)
-
-        kept = [row for row in range(200) if row not in (71, 72, 150, 199)]
-        alike = np.triu(np.corrcoef(rows[kept] - rows[kept].mean(0)) > 0.8, 1)
-        expected = list(map(tuple, np.argwhere(alike).tolist()))
-        assert 4 < len(expected) < 11
-        people = np.arange(len(kept))
-        assert sketches.lookalikes(stored.subset(kept), people) == expected
-        earlier, later = expected[0]
-        people[later] = people[earlier]  # two runs of one person are no lookalikes
-        assert sketches.lookalikes(stored.subset(kept), people) == expected[1:]
     assert not list(tmp_path.iterdir())
 
 
@@ -73,12 +61,10 @@ def test_memory_does_not_grow_with_the_square_of_people(monkeypatch):
     rows = np.random.default_rng(0).normal(0, 0.2, (count, 100))
     ids = [str(row) for row in range(count)]
     members = np.zeros(count, int)
-    two_sites = rows + np.outer(np.arange(count) % 2, np.arange(100) % 2) * 3
     same = np.ones((count, 100))
     tracemalloc.start()
     try:
         assert len(sketches.copies(same)[0]) == count
-        assert len(sketches.lookalikes(two_sites, np.arange(count))) == count - 2
         pairs = identity.same_person(rows, ids, rows, ids, rich=True, members=(members, members))
         _, peak = tracemalloc.get_traced_memory()
     finally:

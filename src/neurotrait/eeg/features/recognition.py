@@ -1,4 +1,4 @@
-"""What two EEG cohorts have in common: their recipe, their channels, and perhaps some people."""
+"""What EEG cohorts have in common: their recipe, their channels, and perhaps some people."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.cohorts.identity import same_person
+from neurotrait.cohorts.likeness import Fingerprints, alike_people, people_in_both
 from neurotrait.cohorts.origins import sources_of
 from neurotrait.cohorts.overlap import SamePerson, Subset, member_codes, original_ids
+from neurotrait.eeg.features.windows import batches, stored_signals
 from neurotrait.eeg.preparing.recipe import Recipe
 from neurotrait.errors import InputError, listing
 from neurotrait.notes import Notes
@@ -16,6 +18,12 @@ from neurotrait.storage.folders import Folder, Study
 from neurotrait.tables.ids import ID, bare_id
 
 _BINS_IN_SIGNATURE = slice(2, 90)
+# As shares of the channels' mean variance: what is added to each direction before the logarithm,
+# and below what a direction is empty.
+_ADDED_VARIANCE = 0.01
+_NO_VARIANCE = 1e-6
+_RECORDINGS_AT_ONCE = 500
+_UNMEASURED_CHANNELS = ["marked_channels", "flat_channels", "noisy_channels"]
 _TEMPLE_GENERATIONS = {"Temple, numbered", "Temple, lettered"}
 
 
@@ -64,11 +72,13 @@ def signatures(people: Subset) -> pd.DataFrame:
 
 def near_copies(people: Subset, sites: np.ndarray) -> list[tuple[str, str]]:
     """Pair the ids whose recordings are so alike that they are probably one person, or twins."""
-    pairs = set()
-    for _, ids in signatures(people).groupby("origin")[ID]:
-        first, *others = sorted(set(ids))
-        pairs |= {(first, other) for other in others}
-    return sorted(pairs)
+    ids = people.table[ID]
+    values = _fingerprints(people, people.folder.summary["channels"])
+    pairs = set(alike_people(Fingerprints(values, ids.tolist(), sites)))
+    origins = people.folder.table("recordings")["origin"].loc[ids.index]
+    first_ids = ids.groupby(origins).transform("first")
+    pairs |= {(first, id_) for first, id_ in zip(first_ids, ids, strict=True) if first != id_}
+    return sorted({(min(pair), max(pair)) for pair in pairs})
 
 
 def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
@@ -83,6 +93,7 @@ def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
     trained, tested = signatures(training), signatures(test)
     copies = trained.merge(tested, on="origin", suffixes=("_trained", "_tested"))
     pairs = list(map(SamePerson, copies[f"{ID}_trained"], copies[f"{ID}_tested"]))
+    pairs += _second_recordings(training, test)
     if len(sources) == 1:  # then equal ids are one person anyway
         return pairs
 
@@ -99,6 +110,55 @@ def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
     for row, test_row in confirmed:
         pairs.append(SamePerson(trained_people[ID].iloc[row], tested_people[ID].iloc[test_row]))
     return pairs
+
+
+def _second_recordings(training: Subset, test: Subset) -> list[SamePerson]:
+    """Pair the ids whose different recordings are of one person."""
+    if isinstance(training.folder, Study):  # which keeps no covariances
+        return []
+    channels = common_channels(training.folder, [test.folder], Notes())
+    return people_in_both(
+        Fingerprints.of(training, _fingerprints(training, channels)),
+        Fingerprints.of(test, _fingerprints(test, channels)),
+    )
+
+
+def _fingerprints(people: Subset, channels: Sequence[str]) -> np.ndarray:
+    """Return each recording's log covariance among `channels`, and its log spectrum."""
+    folder, rows = people.folder, people.table.index
+    parts, keys = stored_signals(people)
+    places = [folder.summary["channels"].index(name) for name in channels]
+    firsts, seconds = np.triu_indices(len(channels))
+    logarithms = np.empty((len(rows), len(firsts)), np.float32)
+    for batch in batches(np.arange(len(rows)), _RECORDINGS_AT_ONCE):
+        stored = np.array(
+            [parts.array(key, "covariance")[places][:, places] for key in keys[batch]]
+        )
+        logarithms[batch] = _log_covariances(stored)[:, firsts, seconds]
+
+    is_unmeasured = _unmeasured(folder.table("recordings").loc[rows], channels)
+    logarithms[is_unmeasured[:, firsts] | is_unmeasured[:, seconds]] = np.nan
+    return np.hstack([logarithms, folder.array("log_spectra")[rows, _BINS_IN_SIGNATURE]])
+
+
+def _log_covariances(covariances: np.ndarray) -> np.ndarray:
+    """Return the logarithms of (recordings, channels, channels), whatever the unit or reference."""
+    centring = np.eye(covariances.shape[1]) - 1 / covariances.shape[1]
+    variances, directions = np.linalg.eigh(centring @ covariances @ centring)
+    variances /= variances.mean(axis=1, keepdims=True)
+    # Interpolating a channel empties a direction, which would make all who lack it alike.
+    least = variances.min(axis=1, keepdims=True, where=variances > _NO_VARIANCE, initial=np.inf)
+    logs = np.log(np.maximum(variances, least) + _ADDED_VARIANCE)
+    return (directions * logs[:, None]) @ directions.mT
+
+
+def _unmeasured(recordings: pd.DataFrame, channels: Sequence[str]) -> np.ndarray:
+    """Mark the flat and the interpolated channels: (recordings, channels)."""
+    is_unmeasured = np.zeros((len(recordings), len(channels)), bool)
+    for _, cells in recordings.reset_index().filter(_UNMEASURED_CHANNELS).items():
+        for row, names in cells.dropna().items():
+            is_unmeasured[row] |= np.isin(channels, names.split())
+    return is_unmeasured
 
 
 def _preparation(folder: Folder) -> dict[str, Any]:

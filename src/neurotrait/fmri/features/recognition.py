@@ -1,9 +1,9 @@
-"""What two cohorts' connectomes show: whether their parcels agree, and who is in both."""
+"""What connectomes show: who is there twice, and whether two cohorts' parcels agree."""
 
 import numpy as np
 
 from neurotrait.cohorts.identity import same_person
-from neurotrait.cohorts.likeness import alike_people
+from neurotrait.cohorts.likeness import Fingerprints, alike_people, people_in_both
 from neurotrait.cohorts.overlap import SamePerson, Subset, member_codes, original_ids
 from neurotrait.errors import InputError
 from neurotrait.fmri.features.agreement import mean_agreement
@@ -21,7 +21,8 @@ _FEWEST_TO_RECOGNISE = 50
 def near_copies(people: Subset, sites: np.ndarray) -> list[tuple[str, str]]:
     """Pair the ids whose connectomes are so alike that they are probably one person, or twins."""
     connections = UsableParcels.of(people).connections
-    return alike_people(connections.sketch(connections.present), people.table[ID].tolist(), sites)
+    values = _fingerprints(connections, *_telling(connections, connections.present))
+    return alike_people(Fingerprints(values, people.table[ID].tolist(), sites))
 
 
 def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
@@ -45,10 +46,17 @@ def same_data(training: Subset, test: Subset, notes: Notes) -> list[SamePerson]:
     for first, *others in sketches.copies(np.vstack([trained, tested])):
         if first < n_trained:
             pairs += [(first, row - n_trained) for row in others if row >= n_trained]
-    return [
+    same = [
         SamePerson(training.table[ID].iloc[row], test.table[ID].iloc[test_row])
         for row, test_row in pairs
     ]
+
+    telling = _telling(parcels.connections, test_connections.present)
+    second_scans = people_in_both(
+        Fingerprints.of(training, _fingerprints(parcels.connections, *telling)),
+        Fingerprints.of(test, _fingerprints(test_connections, *telling)),
+    )
+    return sorted({*same, *second_scans})
 
 
 def check_alignment(training: Connections, test: Connections, name: str) -> None:
@@ -70,6 +78,21 @@ def check_alignment(training: Connections, test: Connections, name: str) -> None
             "so their parcels are not the same, or not in the same order. Prepare both with the "
             "same --atlas, and check the labels in --atlas-names."
         )
+
+
+def _telling(connections: Connections, parcels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two ends of each connection among `parcels` that goes into a fingerprint."""
+    some = connections.subset(sketches.rows_for_a_mean(len(connections.people)))
+    rows, columns = sketches.telling_connections(some.mean_correlations(parcels))
+    return parcels[rows], parcels[columns]
+
+
+def _fingerprints(connections: Connections, parcels: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return each person's connections between `parcels` and `others`, which are paired."""
+    values = np.empty((len(connections.people), len(parcels)), np.float32)
+    for parcel in np.unique(parcels):
+        values[:, parcels == parcel] = connections.between(parcel, others[parcels == parcel])
+    return values
 
 
 def _some_people(connections: Connections) -> Connections:

@@ -1,19 +1,29 @@
 """Leaving out the files whose connectomes cannot be used."""
 
+from contextlib import suppress
+
 import numpy as np
-import pandas as pd
 
 from neurotrait.cohorts.intake import Intake
+from neurotrait.cohorts.likeness import Fingerprints, alike_people
 from neurotrait.errors import InputError
 from neurotrait.fmri.preparing import connectome
 from neurotrait.fmri.preparing.layout import Layout
-from neurotrait.fmri.preparing.sketches import Sketches, collect, copies, lookalikes
+from neurotrait.fmri.preparing.sketches import (
+    Sketches,
+    collect,
+    copies,
+    rows_for_a_mean,
+    telling_connections,
+)
 
 
 def screen(intake: Intake, layout: Layout, max_dead: float) -> None:
     """Exclude the files that give no connectome, have too many dead parcels, or are copies."""
     dead_by_file = {}
     row_of = {}
+    fingerprint_of = {}
+    telling = telling_connections(_rough_mean(list(intake.files), layout))
     with collect(layout.parts.path) as sketches:
         for name in list(intake.files):
             try:
@@ -24,13 +34,22 @@ def screen(intake: Intake, layout: Layout, max_dead: float) -> None:
                 dead_by_file[name] = np.isnan(z).all(0)
                 row_of[name] = len(sketches)
                 sketches.append(connectome.sketch(z))
-
-        def sketches_of_remaining_files() -> Sketches:
-            return sketches.subset([row_of[name] for name in intake.files])
+                fingerprint_of[name] = z[telling].astype(np.float32)
 
         _exclude_dead(intake, dead_by_file, max_dead)
-        _exclude_copies(intake, sketches_of_remaining_files())
-        _note_lookalikes(intake, sketches_of_remaining_files())
+        _exclude_copies(intake, sketches.subset([row_of[name] for name in intake.files]))
+    _note_near_copies(intake, np.array([fingerprint_of.pop(name) for name in intake.files]))
+
+
+def _rough_mean(names: list[str], layout: Layout) -> np.ndarray:
+    """Return the mean connectome of some of the files."""
+    total, count = np.zeros((2, layout.n_parcels, layout.n_parcels))
+    for row in rows_for_a_mean(len(names)):
+        with suppress(InputError):  # `screen` excludes the file, and says why
+            z = layout.connectome(names[row], keep=True)
+            total += np.nan_to_num(z)
+            count += ~np.isnan(z)
+    return total / np.maximum(count, 1)
 
 
 def _exclude_dead(intake: Intake, dead_by_file: dict[str, np.ndarray], max_dead: float) -> None:
@@ -55,13 +74,12 @@ def _exclude_copies(intake: Intake, sketches: Sketches) -> None:
     intake.exclude_copies(sets_of_copies)
 
 
-def _note_lookalikes(intake: Intake, sketches: Sketches) -> None:
+def _note_near_copies(intake: Intake, values: np.ndarray) -> None:
     ids = list(intake.files.values())
-    people, _ = pd.factorize(np.array(ids, object))
-    pairs = [f"{ids[first]} ~ {ids[second]}" for first, second in lookalikes(sketches, people)]
+    pairs = alike_people(Fingerprints(values, ids, sites=np.zeros(len(ids), int)))
     if pairs:
         note = (
-            "Some connectomes are nearly the same. They are kept. If a pair is one person, drop "
-            "one id or give both the same value in a --groups column."
+            "Some people's connectomes are so alike that they may be one person under two ids, or "
+            "twins. They stay in the cohort, and a study keeps such people together in one fold."
         )
-        intake.notes.add(note, about=dict.fromkeys(pairs), most=5)
+        intake.notes.add(note, about=[f"{one} ~ {other}" for one, other in pairs], most=5)

@@ -1,6 +1,7 @@
 """Comparing every connectome of a cohort with every other, without holding them all in memory.
 
-A sketch is a few thousand of a connectome's connections (see `connectome.sketch`).
+A sketch is a few thousand of a connectome's connections (see `connectome.sketch`), by which copies
+of a file are found. A fingerprint is its `telling_connections`, by which a second scan is found.
 """
 
 from collections.abc import Iterator
@@ -20,13 +21,8 @@ _DIRECTIONS_SEED = 0
 _ROUNDING = 5e-4
 _DIRECTIONS_FOR_COPIES = 12
 
-# Lookalikes correlate above `_ALIKE`. Along 256 random directions, a correlation of 0.8 has a
-# standard error of 0.023, so only pairs above `_WORTH_CHECKING` there are compared in full.
-_ALIKE = 0.8
-_DIRECTIONS_FOR_LOOKALIKES = 256
-_WORTH_CHECKING = 0.65
-_FEWEST_ROWS = 10
-_FEWEST_CONNECTIONS = 100
+_CONNECTIONS_IN_FINGERPRINT = 1200
+_PEOPLE_FOR_A_MEAN = 50
 
 
 class Sketches:
@@ -119,53 +115,26 @@ def copies(sketches: Rows) -> list[list[int]]:
     return sets
 
 
-def lookalikes(sketches: Rows, people: np.ndarray) -> list[tuple[int, int]]:
-    """Pair rows that depart from the cohort's mean in nearly the same way.
+def rows_for_a_mean(n_rows: int) -> np.ndarray:
+    """Choose the connectomes from whose mean `telling_connections` are picked.
 
-    `people` (rows,) numbers each row's person, and only different people are paired. A row is
-    paired with the likest of the rows before it, so there are fewer pairs than rows.
+    They are all of them, or at most half: a few left out would be alike just for that.
     """
-    n_rows, width = sketches.shape
-    if n_rows < _FEWEST_ROWS or width < _FEWEST_CONNECTIONS:
-        return []
-    mean = sum(block.sum(0) for block in blocks(sketches)) / n_rows
-
-    def departures(rows: np.ndarray) -> np.ndarray:
-        rows = rows - mean
-        return _unit_rows(rows - rows.mean(1, keepdims=True))
-
-    directions = _random_directions(width, _DIRECTIONS_FOR_LOOKALIKES)
-
-    def projected(rows: np.ndarray) -> np.ndarray:
-        return _unit_rows(departures(rows) @ directions).astype(np.float32)
-
-    points = np.vstack([projected(block) for block in blocks(sketches)])
-    pairs = []
-    for earlier, later in _likest_earlier_rows(points, people):
-        first, second = departures(np.array([sketches[earlier], sketches[later]]))
-        if first @ second > _ALIKE:
-            pairs.append((earlier, later))
-    return sorted(pairs)
+    return np.arange(0, n_rows, max(1, n_rows // _PEOPLE_FOR_A_MEAN))
 
 
-def _likest_earlier_rows(points: np.ndarray, people: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Yield (earlier, row) for each row to which another person's earlier one comes close."""
-    step = max(1, _BLOCK_VALUES // len(points))
-    for start in range(0, len(points), step):
-        stop = start + step
-        correlations = points[start:stop] @ points[:stop].T
-        for row, with_others in enumerate(correlations, start):
-            close = np.flatnonzero(with_others[:row] > _WORTH_CHECKING)
-            close = close[people[close] != people[row]]
-            if len(close):
-                yield int(close[with_others[close].argmax()]), row
+def telling_connections(mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and columns of a mean connectome's strongest connections.
+
+    These tell people apart far better than as many others do.
+    """
+    rows, columns = np.triu_indices(len(mean), 1)
+    strongest = np.argsort(-mean[rows, columns], kind="stable")[:_CONNECTIONS_IN_FINGERPRINT]
+    strongest.sort()
+    return rows[strongest], columns[strongest]
 
 
 def _random_directions(width: int, most: int) -> np.ndarray:
     """Return (width, at most `most`) random orthonormal columns, the same every time."""
     rng = np.random.default_rng(_DIRECTIONS_SEED)
     return np.linalg.qr(rng.standard_normal((width, min(width, most)))).Q
-
-
-def _unit_rows(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
