@@ -34,7 +34,8 @@ _LARGEST_GROUP = 2 * _MOST_IDS_OF_A_PERSON
 
 _LARGEST_Z_SCORE = 3
 # A pattern is halved if it has this many times the variance of the average one.
-_HALVED_VARIANCE = 5
+_HALVED_VARIANCE = 7
+_LEAST_OWN_PART = 0.05
 _ROUNDS_OF_FILLING = 3
 _LARGEST_CORRELATION = 0.99
 _PEOPLE_FOR_A_SPREAD = 400
@@ -133,6 +134,9 @@ def _individual_parts(departures: np.ndarray) -> np.ndarray:
     """Remove the patterns that many people share. Return unit rows, zero in missing features."""
     is_missing = np.isnan(departures)
     points = _unit_rows(np.nan_to_num(departures, copy=False))
+    # Patterns are weighed against people's own parts, which a huge pattern would otherwise dwarf.
+    own_parts = np.linalg.norm(points @ _pattern_remover(points), axis=1, keepdims=True)
+    points /= np.maximum(own_parts, _LEAST_OWN_PART)
     remover = _pattern_remover(points)
     # Left at zero, a missing feature would make up a pattern of those who lack it.
     incomplete = np.flatnonzero(is_missing.any(axis=1))
