@@ -49,7 +49,7 @@ def true_pairs(people):
 
 @pytest.mark.parametrize(
     "people",
-    [np.r_[0:120, 0:40], np.arange(40) // 2, np.r_[0:300, [0] * 5, [1] * 3, [2] * 2]],
+    [np.r_[0:120, 0:40], np.arange(100) // 2, np.r_[0:300, [0] * 5, [1] * 3, [2] * 2]],
     ids=["some twice", "everyone twice", "up to six times"],
 )
 def test_second_scans_are_found_under_sites_and_motion(people, rng, monkeypatch):
