@@ -162,7 +162,8 @@ def _study_parcels(people: Subset, options: FmriStudyOptions, notes: Notes) -> p
     if len(imputed):
         notes.add(
             f"Connections of {counted(imputed['parcel'].nunique(), 'dead parcel')} were imputed "
-            f"from training people for {counted(imputed[ID].nunique(), 'person')}.",
+            "by random draws from the training people, without the labels, for "
+            f"{counted(imputed[ID].nunique(), 'person')}.",
             about=imputed[ID].unique(),
         )
     return table

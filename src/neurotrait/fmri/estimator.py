@@ -12,7 +12,7 @@ from neurotrait.execution.precision import true_float32
 from neurotrait.fmri.models.svm import decision_values
 from neurotrait.fmri.options import parse_grid
 from neurotrait.stats.estimators import TwoClassEstimator
-from neurotrait.stats.nuisance import Nuisance
+from neurotrait.stats.nuisance import Nuisance, keys_of_values
 from neurotrait.stats.scaling import standardise
 from neurotrait.wording import python_wording
 
@@ -22,7 +22,11 @@ _ACCEPTED = {"allow_nd": True, "ensure_all_finite": "allow-nan"}
 class ParcelClassifier(TwoClassEstimator):
     """An RBF SVM with balanced class weights, on imputed and standardised features.
 
-    It is the model that `fmri.study` fits to each parcel, for two classes. NaN counts as missing.
+    It is the model that `fmri.study` fits to each parcel, for two classes.
+
+    NaN counts as missing. A missing value gets a random draw with the training people's covariance,
+    which follows from the person's own data. A person who lacks every feature is scored on such a
+    draw, but is not trained on.
 
     Parameters
     ----------
@@ -45,7 +49,10 @@ class ParcelClassifier(TwoClassEstimator):
     position_ : int or None
         The parcel's row in a connectome, counted from 0, or None if no parcel was given.
     features_ : ndarray of shape (people, features)
-        The training people's features, before they are imputed and standardised.
+        The training people's features, before they are imputed and standardised. People who lack
+        every feature are left out.
+    keys_ : ndarray of shape (people,)
+        A digest of each training person's features, from which the imputation's draws follow.
     gamma_ : float
         The kernel's width, as a number.
     dual_coef_ : ndarray of shape (people,)
@@ -103,10 +110,16 @@ class ParcelClassifier(TwoClassEstimator):
         is_positive = self._labels(y)
         with python_wording({"C": self.C, "gamma": self.gamma}):
             self.position_ = self._position(X)
-            self.features_ = self._features(X)
+            features = self._features(X)
+            has_values = ~np.isnan(features).all(1)
+            if not has_values.any():
+                raise InputError("Every feature is missing in every person of X.")
+            self.features_, is_positive = features[has_values], is_positive[has_values]
+            self.keys_ = keys_of_values(self.features_)
             C = _one_value("--C", self.C, None)
             self.gamma_ = _one_value("--gamma", self.gamma, 1 / self.features_.shape[1])
-            self.dual_coef_, self.intercept_ = _solve(self._kernel(self.features_), is_positive, C)
+            scaled = _standardised(self.features_, self.keys_, len(self.features_))
+            self.dual_coef_, self.intercept_ = _solve(self._kernel(scaled, scaled), is_positive, C)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -123,8 +136,13 @@ class ParcelClassifier(TwoClassEstimator):
             The SVM's decision values. Those above zero mean `classes_[1]`.
         """
         check_is_fitted(self)
-        features = self._features(validate_data(self, X, reset=False, **_ACCEPTED))
-        return self._kernel(features).numpy() @ self.dual_coef_ + self.intercept_
+        X = validate_data(self, X, reset=False, **_ACCEPTED)
+        features = self._features(X)
+        n_training = len(self.features_)
+        everyone = np.vstack([self.features_, features])
+        scaled = _standardised(everyone, np.append(self.keys_, _keys(X, features)), n_training)
+        kernel = self._kernel(scaled[n_training:], scaled[:n_training])
+        return kernel.numpy() @ self.dual_coef_ + self.intercept_
 
     def _position(self, X: np.ndarray) -> int | None:
         """Find the row of the connectomes that has the label `parcel`."""
@@ -159,18 +177,28 @@ class ParcelClassifier(TwoClassEstimator):
             raise InputError(f"X has the shape {X.shape}. Give (people, features), or a parcel.")
         return X.astype(float)
 
-    def _kernel(self, features: np.ndarray) -> torch.Tensor:
+    def _kernel(self, scaled: torch.Tensor, training: torch.Tensor) -> torch.Tensor:
         """Return the RBF kernel minus 1, as (these people, training people)."""
-        n_training = len(self.features_)
-        everyone = torch.from_numpy(np.vstack([self.features_, features]))
-        scaled = standardise(everyone, Nuisance.none(len(everyone)), n_training)
-        distances = torch.cdist(scaled[n_training:], scaled[:n_training])
-        return (distances.square() * -self.gamma_).expm1()
+        return (torch.cdist(scaled, training).square() * -self.gamma_).expm1()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _standardised(features: np.ndarray, keys: np.ndarray, n_training: int) -> torch.Tensor:
+    nuisance = Nuisance.none(len(features))._replace(keys=keys)
+    return standardise(torch.from_numpy(np.ascontiguousarray(features)), nuisance, n_training)
+
+
+def _keys(X: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Tell people apart by their features, or else by the rest of their data, or else by place."""
+    keys = keys_of_values(features)
+    for row in np.flatnonzero(np.isnan(features).all(1)):
+        identity = np.array([row]) if np.isnan(X[row]).all() else X[row]
+        keys[row] = keys_of_values(identity[None])[0]
+    return keys
 
 
 def _solve(kernel: torch.Tensor, is_positive: np.ndarray, C: float) -> tuple[np.ndarray, float]:

@@ -18,6 +18,8 @@ class Nuisance(NamedTuple):
     """A code for each person's site or cohort, if each is to be standardised by itself."""
     keys: np.ndarray | None = None
     """Each person's number from `person_keys`. Without them, a person is known by their row."""
+    sketch: np.ndarray | None = None
+    """(people, a few hundred values) that stand for all the features, if those come in blocks."""
 
     @classmethod
     def none(cls, n_people: int) -> "Nuisance":
@@ -26,15 +28,15 @@ class Nuisance(NamedTuple):
 
     def take(self, people: np.ndarray) -> "Nuisance":
         """Return that of some of the people."""
-        batches = None if self.batches is None else self.batches[people]
-        keys = None if self.keys is None else self.keys[people]
-        return Nuisance(self.covariates[people], batches, keys)
+        optional = (self.batches, self.keys, self.sketch)
+        taken = (None if array is None else array[people] for array in optional)
+        return Nuisance(self.covariates[people], *taken)
 
     def followed_by(self, other: "Nuisance") -> "Nuisance":
         """Append other people. One whose batch has a code in use here joins that batch."""
         covariates = np.vstack([self.covariates, other.covariates])
         batches, keys = _joined(self.batches, other.batches), _joined(self.keys, other.keys)
-        return Nuisance(covariates, batches, keys)
+        return Nuisance(covariates, batches, keys, _joined(self.sketch, other.sketch))
 
 
 def person_keys(identities: Iterable[bytes]) -> np.ndarray:
@@ -43,7 +45,12 @@ def person_keys(identities: Iterable[bytes]) -> np.ndarray:
     return np.frombuffer(digests, "<u8").astype(np.uint64)
 
 
+def keys_of_values(values: np.ndarray) -> np.ndarray:
+    """Return the keys of people who have no id, from their own (people, values)."""
+    return person_keys(np.nan_to_num(row).astype("<f8").tobytes() for row in values)
+
+
 def _joined(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
     if first is None or second is None:
         return None
-    return np.append(first, second)
+    return np.concatenate([first, second])

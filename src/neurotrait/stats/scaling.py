@@ -4,35 +4,89 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neurotrait.stats.nuisance import FEWEST_IN_BATCH, Nuisance
+from neurotrait.stats.imputation import Incomplete, fill_gaps
+from neurotrait.stats.nuisance import FEWEST_IN_BATCH, Nuisance, person_keys
+
+# Each round leaves, of a covariate's effect, about the share of people whose value is missing.
+_ADJUSTING_ROUNDS = 8
 
 
 def standardise(features: Tensor, nuisance: Nuisance, n_train: int) -> Tensor:
-    """Impute, adjust and scale (people, features) by what the first `n_train` rows show."""
+    """Adjust, scale and impute (people, features) by what the first `n_train` rows show.
+
+    Means, betas and scales are learned from the known values alone.
+    """
+    if features.sum().isnan():
+        return _standardise_and_impute(features, nuisance, n_train)
+    features, regressors = _harmonised_with_regressors(features, nuisance, n_train)
+    centre = features[:n_train].mean(0)
+    values = features - centre
+    if regressors.shape[1]:
+        betas = _pseudo_inverse(regressors[:n_train], values) @ values[:n_train]
+        values.addmm_(values.new_tensor(regressors), betas, alpha=-1)
+    training = values[:n_train]
+    return values.mul_(_inverse((training * training).mean(0).sqrt_(), centre))
+
+
+def _standardise_and_impute(features: Tensor, nuisance: Nuisance, n_train: int) -> Tensor:
+    scaled = sketch = _standardise_known(features, nuisance, n_train)
+    if nuisance.sketch is not None:
+        sketch = _standardise_known(features.new_tensor(nuisance.sketch), nuisance, n_train)
+    keys = nuisance.keys
+    if keys is None:
+        keys = person_keys(row.to_bytes(8) for row in range(len(features)))
+    return fill_gaps(scaled, sketch, keys, n_train)
+
+
+def _standardise_known(features: Tensor, nuisance: Nuisance, n_train: int) -> Incomplete:
+    features, regressors = _harmonised_with_regressors(features, nuisance, n_train)
+    known = torch.eq(features, features, out=torch.empty_like(features))  # NaN equals nothing
+    n_known = known[:n_train].sum(0).clamp_(min=1)
+    values = features.nan_to_num(0.0)
+    centre = values[:n_train].sum(0) / n_known
+    values.sub_(centre).mul_(known)
+    if regressors.shape[1]:
+        _adjust_known(values, known, regressors, n_train)
+    training = values[:n_train]
+    values.mul_(_inverse(((training * training).sum(0) / n_known).sqrt_(), centre))
+    return Incomplete(values, known)
+
+
+def _harmonised_with_regressors(
+    features: Tensor, nuisance: Nuisance, n_train: int
+) -> tuple[Tensor, np.ndarray]:
+    """Harmonise if there are batches, and standardise the covariates that vary in training."""
     covariates = nuisance.covariates
     if nuisance.batches is not None:
         features, covariates = _harmonise(features, covariates, nuisance.batches, n_train)
-    has_missing = bool(features.sum().isnan())
-    if has_missing:
-        centre = features[:n_train].nanmean(0)
-        values = (features - centre).nan_to_num_(0.0)
-    else:
-        centre = features[:n_train].mean(0)
-        values = features - centre
+    if not covariates.shape[1]:
+        return features, covariates
+    centred = covariates - covariates[:n_train].mean(0)
+    spread = centred[:n_train].std(0)
+    varies = spread > 1e-9 * np.abs(nuisance.covariates[:n_train]).max(0)
+    return features, centred[:, varies] / spread[varies]
 
-    if covariates.shape[1]:
-        regressors = covariates - covariates[:n_train].mean(0)
-        spread = regressors[:n_train].std(0)
-        varies = spread > 1e-9 * np.abs(nuisance.covariates[:n_train]).max(0)
-        regressors = regressors[:, varies] / spread[varies]
-        pseudo_inverse = np.linalg.pinv(regressors[:n_train], rtol=1e-10)
-        betas = values.new_tensor(pseudo_inverse) @ values[:n_train]
-        values.addmm_(values.new_tensor(regressors), betas, alpha=-1)
-        if has_missing:
-            values.masked_fill_(features.isnan(), 0.0)
 
-    training = values[:n_train]
-    return values.mul_(_inverse((training * training).mean(0).sqrt_(), centre))
+def _pseudo_inverse(regressors: np.ndarray, like: Tensor) -> Tensor:
+    return like.new_tensor(np.linalg.pinv(regressors, rtol=1e-10))
+
+
+def _adjust_known(values: Tensor, known: Tensor, regressors: np.ndarray, n_train: int) -> None:
+    """Regress the covariates out of the known values, in place. The gaps hold zeros.
+
+    Those zeros shrink the betas, so a feature with gaps is regressed again on what is left. That
+    converges to least squares on its known values, without a solution for each feature.
+    """
+    regressors = np.column_stack([np.ones(len(regressors)), regressors])
+    design = values.new_tensor(regressors)
+    pseudo_inverse = _pseudo_inverse(regressors[:n_train], values)
+    values.addmm_(design, pseudo_inverse @ values[:n_train], alpha=-1).mul_(known)
+
+    columns = (known[:n_train].sum(0) < n_train).nonzero()[:, 0]
+    left, known = values.index_select(1, columns), known.index_select(1, columns)
+    for _ in range(_ADJUSTING_ROUNDS - 1):
+        left.addmm_(design, pseudo_inverse @ left[:n_train], alpha=-1).mul_(known)
+    values.index_copy_(1, columns, left)
 
 
 def _harmonise(
@@ -51,7 +105,12 @@ def _harmonise(
         centre = values[:n_reference].nanmean(0)
         values -= centre
         deviation = values[:n_reference].square().nanmean(0).sqrt_()
-        features[index] = values * _inverse(deviation, centre)
+        scale = _inverse(deviation, centre)
+        if values[:n_reference].sum().isnan():
+            # Too few known values give no scale, so the whole batch lacks that feature.
+            n_known = values[:n_reference].isfinite().sum(0)
+            scale[n_known < min(n_reference, FEWEST_IN_BATCH)] = torch.nan
+        features[index] = values * scale
         # The batch's mean age, say, has left its features, and must not be removed again.
         covariates[rows] -= covariates[rows[:n_reference]].mean(0)
     return features, covariates

@@ -34,3 +34,6 @@ SEARCH_TEST_SET = Stream((1,))
 AUDIT_FOLDS = Stream()
 # This one starts from a network's own seed, not the study's.
 EPOCHS = Stream()
+# These always start from 0, so that `predict` fills a gap as the study would.
+DONORS = Stream((40,))
+COMPONENTS = Stream((41,))

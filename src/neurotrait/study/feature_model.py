@@ -40,7 +40,8 @@ class FeatureModel(Model[Data, Any]):
     ) -> np.ndarray:
         """Learn from (cases, features) and their labels, and return a score for each of `others`.
 
-        The features come imputed, adjusted and standardised, by what the training cases show.
+        The features come imputed, adjusted and standardised, by what the training cases show. An
+        imputed value is a random draw, so that being missing is no signal.
         """
 
     def preparation(self, cohorts: Sequence[Data], store: Store) -> list[Task]:

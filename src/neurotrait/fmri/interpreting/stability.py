@@ -138,7 +138,7 @@ def _one_sided_p(r: np.ndarray) -> float:
 
 
 def _centred(values: np.ndarray) -> np.ndarray:
-    """Subtract each connection's mean; a missing value counts as that mean."""
+    """Subtract each connection's mean. A missing value adds nothing to a class difference."""
     known = np.isfinite(values)
     mean = np.sum(values, 0, float, where=known) / np.maximum(known.sum(0), 1)
     return np.where(known, values - mean, 0.0)

@@ -1,7 +1,8 @@
 """What the fMRI models share: their settings, and one SVM's task."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from neurotrait.execution.tasks import Task
 from neurotrait.fmri.features.connections import (
     Connections,
     SvmFeatures,
+    one_under_another,
     shared_parcels,
 )
 from neurotrait.fmri.models.classifier import (
@@ -20,8 +22,12 @@ from neurotrait.fmri.models.classifier import (
     estimated_seconds,
     fit_predict,
 )
+from neurotrait.stats.nuisance import Nuisance
 from neurotrait.storage.parts import Result
 from neurotrait.study.models import Inputs, Job, Model, Store, TrainingSet, array_name_of
+
+_PARCELS_IN_SKETCH = 24
+_FEWEST_TO_TRAIN = 4
 
 
 @dataclass(frozen=True)
@@ -97,11 +103,15 @@ class Svm:
         n_trained = self.features.count(len(training.inputs.data.places))
         n_shared = self.features.count(len(shared_parcels(cohorts)))
         point = point._replace(gamma=point.gamma * (n_trained / n_shared))
-        blocks = self.features.blocks(cohorts, store)
-        nuisance = training.inputs.nuisance.followed_by(others.nuisance)
+        blocks: Iterable[np.ndarray] = self.features.blocks(cohorts, store)
+        learners = training.learners
+        if self.features.fit_in_memory:
+            blocks = list(blocks)
+            learners = _learners_with_values(learners, blocks, [learners])
+        nuisance = self._with_sketch(training.inputs.nuisance.followed_by(others.nuisance), cohorts)
         with one_thread():
             return fit_predict(
-                blocks, nuisance, training.labels, training.learners, point, device, self.linear
+                blocks, nuisance, training.labels, learners, point, device, self.linear
             )
 
     def _run(
@@ -112,10 +122,16 @@ class Svm:
         store: Store,
         device: str,
     ) -> Result:
-        read = partial(self.features.blocks, [training.inputs.data], store)
+        cohorts = [training.inputs.data]
+        plan = replace(plan, nuisance=self._with_sketch(plan.nuisance, cohorts))
+        read = partial(self.features.blocks, cohorts, store)
         with one_thread():
             if self.features.fit_in_memory:
                 blocks = list(read())
+                training_sets = [plan.folds != fold for fold in range(plan.n_folds)]
+                training_sets += [split.train for split in plan.needed_inner]
+                learners = _learners_with_values(plan.learners, blocks, training_sets)
+                plan = replace(plan, learners=learners)
                 outcome = cross_validate(lambda: blocks, plan, device)
             else:
                 outcome = cross_validate(read, plan, device)
@@ -127,3 +143,26 @@ class Svm:
         for name, test in tests.items():
             arrays[array_name_of(name)] = self.apply(point, training, test, store, device)
         return Result(point._asdict(), arrays)
+
+    def _with_sketch(self, nuisance: Nuisance, cohorts: Sequence[Connections]) -> Nuisance:
+        """Add the connections among a few parcels, by which every block's gaps are filled alike."""
+        if self.features.fit_in_memory:
+            return nuisance
+        parcels = shared_parcels(cohorts)
+        some = parcels[:: math.ceil(len(parcels) / _PARCELS_IN_SKETCH)]
+        sketches = [np.hstack(list(cohort.upper_triangle(some, 1))) for cohort in cohorts]
+        return nuisance._replace(sketch=one_under_another(sketches))
+
+
+def _learners_with_values(
+    learners: np.ndarray, blocks: Sequence[np.ndarray], training_sets: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Keep people who lack every feature from training, unless that would empty a training set.
+
+    Their values would be wholly drawn, and an SVM can learn what little sets a draw apart.
+    """
+    lacks_all = np.all([np.isnan(block[: len(learners)]).all(1) for block in blocks], axis=0)
+    kept = learners & ~lacks_all
+    if any((kept & train).sum() < _FEWEST_TO_TRAIN for train in training_sets):
+        return learners
+    return kept

@@ -66,7 +66,10 @@ class Parcels(FmriModel):
         return self._stacked(job, "accuracies", list(job.settings.parcels))
 
     def inner_scores(self, job: FmriJob) -> np.ndarray:
-        """Return (parcels, folds, cases): each fold's training people, scored without that fold."""
+        """Return (parcels, folds, cases): each fold's training people, scored without that fold.
+
+        A person in whom a parcel is dead does not train it, and has NaN for it.
+        """
         return self._stacked(job, "inner", list(job.settings.parcels))
 
     def tuned_values(self, job: FmriJob) -> pd.DataFrame:
