@@ -1,5 +1,7 @@
 """What `eeg prepare` measures of each recording, against planted hum, gain and faults."""
 
+from dataclasses import dataclass
+
 import edfio
 import numpy as np
 import pandas as pd
@@ -93,3 +95,51 @@ def test_without_a_band_the_stored_spectrum_shows_50_hz(tmp_path):
     quiet, humming = mains_power_in_spectra(np.log10(spectra))
     assert quiet < 1
     assert humming > 8
+
+
+def test_white_noise_and_a_wild_electrode_are_flagged_without_a_cohort_to_compare(tmp_path):
+    rng = np.random.default_rng(0)
+    wild = eeg(1)
+    wild[SCALP.index("T7"), : 5 * RATE] += rng.normal(0, 2000, 5 * RATE)  # too brief to interpolate
+    noise = rng.normal(0, 20, (2, len(SCALP), 20 * RATE))
+    cohort = cohort_of(tmp_path, [eeg(0, rhythm=3), wild, noise[0], noise[1] + hum(50)])
+    flags = cohort.table("recordings")["outlier"].fillna("")
+    assert flags[0] == ""
+    assert "wild electrode (T7)" in flags[1]
+    assert flags[2:].tolist() == ["white noise"] * 2
+    assert "3 recordings were kept but flagged" in cohort.report.read_text("utf-8")
+
+
+def test_real_recordings_full_of_muscle_activity_are_not_flagged(data, tmp_path):
+    # These have the flattest spectra and the largest single channels of their study.
+    table = pd.DataFrame({"participant_id": ["sub-021", "sub-045", "sub-067"]})
+    cohort = neurotrait.eeg.prepare(
+        data / "eeg/ds004504", participants=table, out=tmp_path / "c", jobs=1, **SHORT
+    )
+    assert cohort.table("recordings")["outlier"].isna().all()
+
+
+def test_results_that_lack_a_measure_are_made_again(tmp_path, monkeypatch):
+    @dataclass
+    class FewerMeasures:
+        seconds: float
+
+    with monkeypatch.context() as patch:
+        patch.setattr("neurotrait.eeg.preparing.cohort.Measures", FewerMeasures)
+        before = cohort_of(tmp_path, [eeg(0)])
+    (part,) = before.table("recordings")["part"]
+    table = before.people
+    after = neurotrait.eeg.prepare(tmp_path / "raw", participants=table, out=before, **SHORT)
+    assert after.table("recordings")["part"][0] != part
+    assert after.manifest["fingerprint"] == before.manifest["fingerprint"]
+
+
+def test_temples_exclusions_are_counted_by_the_pathology_in_its_folders(tmp_path):
+    for seed, letter in enumerate("abcd"):
+        folder = tmp_path / "edf/train" / ("normal" if letter in "ab" else "abnormal")
+        folder.mkdir(parents=True, exist_ok=True)
+        samples = eeg(seed)[:, :RATE] if letter == "d" else eeg(seed)
+        write(folder / f"aaaaaaa{letter}_s001_t000.edf", samples)
+    cohort = neurotrait.eeg.prepare(tmp_path / "edf", out=tmp_path / "cohort", jobs=1, **SHORT)
+    counts = cohort.table("exclusions_by_class").set_index("level")
+    assert counts["n_excluded"].to_dict() == {"abnormal": 1, "normal": 0}

@@ -37,7 +37,7 @@ def prepare(
     ----------
     input
         TUEG, TUAB or NMT as downloaded, a BIDS folder, or a folder of EDF, BDF, BrainVision, EEGLAB
-        or FIF files with each person's id in their path. In Python, also a mapping from id to an
+        or FIF files with each person's id in their path. In Python, it can also map each id to an
         MNE Raw, or to a list of them.
     out
         Folder to write the cohort and its report.html to.
@@ -51,31 +51,35 @@ def prepare(
     task
         The BIDS task to read.
     session
-        The BIDS session to read; by default all.
+        The BIDS session to read. By default all are read.
     select
-        Choose by another BIDS entity, such as acq=eyesclosed. Repeatable.
+        Choose files by another BIDS entity, such as acq=eyesclosed. Repeatable.
     like
-        An EEG study or cohort whose recipe to follow, so that these recordings can be used with it.
+        An EEG study or cohort whose preprocessing settings to copy, so that these recordings can be
+        used with it.
     crop
-        First and last second to keep; by default 60 1200. A shorter recording is kept if one window
-        remains.
+        The first and last second to keep of each recording. The default is 60 1200. A shorter
+        recording is kept if at least one window remains.
     window
-        Length of a training window in seconds; by default 60.
+        The length in seconds of the windows into which a study cuts each recording. The default is
+        60.
     channels
-        The scalp electrodes (19), or those and the ears (21). By default 21 if all files have them.
+        19 keeps the scalp electrodes of the 10-20 system, and 21 adds the ears (A1 and A2). The
+        default is 21 if every file has the ears, and otherwise 19.
     band
-        Lowest and highest frequency to pass, in Hz; by default 1 45, which removes mains hum.
+        The edges of the band-pass filter, in Hz. The default is 1 45, which removes mains hum.
     asr_cutoff
-        Standard deviations at which artifact subspace reconstruction (ASR) repairs a component; by
-        default 20.
+        Artifact subspace reconstruction (ASR) repairs components that exceed clean data by this
+        many standard deviations. The default is 20, and a lower cutoff repairs more.
     no_asr
-        Skip ASR.
+        Skip artifact subspace reconstruction.
     cite
-        The source of the data, for methods paragraphs. By default from BIDS's description.
+        How the reports' methods should cite the data. By default this is taken from the BIDS
+        dataset_description.json.
     jobs
-        Worker processes; by default one per core.
+        The number of worker processes. The default is one per core.
     cluster
-        The address of a Dask scheduler whose workers share this file system, to run there instead.
+        The address of a Dask scheduler to run on. Its workers must share this file system.
     overwrite
         Replace a cohort that a different command wrote.
 

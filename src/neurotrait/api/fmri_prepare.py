@@ -51,7 +51,7 @@ def prepare(
     input
         Folder of fMRIPrep, HCP, XCP-D, HALFpipe or giga_connectome output, or of NIfTI, CIFTI,
         .1D, .csv, .tsv, .txt, .npy or .mat files with each person's id in their path. In Python,
-        also a mapping from id to an array, data frame or nibabel image, or to a list of such runs.
+        it can also map each id to an array, data frame or nibabel image, or to a list of such runs.
     participants
         Table with one row per person (TSV, CSV, xlsx or a data frame). Repeat it to
         join further tables by id.
@@ -64,60 +64,67 @@ def prepare(
     task
         The BIDS task to read.
     session
-        The BIDS session to read, several with commas, or all.
+        The BIDS session to read. Separate several by commas, or give all.
     run
-        The run to read, or several with commas. By default a person's runs are averaged.
+        The run to read, or several separated by commas. By default a person's runs are averaged.
     space
-        The space to read, such as MNI152NLin6Asym or fsLR; for plain files, the space they are in.
+        The template space to read, such as MNI152NLin6Asym or fsLR. If the files' names give no
+        space, this states which one they are in.
     select
-        Choose by any other key in the files' names, such as acq=mb4 or feature=aCompCor, or by a
-        pattern for their paths, such as file=*_gsr.csv. KEY=all combines them. Repeatable.
+        Choose files by any other key in their names, such as acq=mb4 or feature=aCompCor, or by a
+        pattern for their paths, such as file=*_gsr.csv. KEY=all keeps every value of a key, and
+        averages a person's files. Repeatable.
     atlas
-        schaefer400-tian (the default for scans), schaefer400, schaefer100, tian, a NIfTI or dlabel
-        file, or an atlas in the files' names. Append :211-246 for a range. Repeat it to merge.
+        The parcellation: schaefer400-tian (the default for scans), schaefer400, schaefer100, tian,
+        a NIfTI or dlabel file, or an atlas that the files' names mention. Append :211-246 to keep
+        only that range of labels. Repeat the option to merge atlases.
     atlas_names
-        Table of labels and names, one for each atlas that is a file. Append :COLUMN to say which
-        column holds the labels.
+        Table of the parcels' labels and names. Give one for each atlas that is a file. Append
+        :COLUMN to say which column holds the labels.
     overlap
-        Which atlas gets a voxel that several label, or drop to give it to none.
+        Whether a voxel that lies in several atlases goes to the first, to the last, or is dropped.
     confounds
-        What to regress out, with commas: wm-csf, motion, motion6, motion24, drift, columns of the
-        confounds table (* is a wildcard), or none. By default wm-csf for scans, and for fMRIPrep's
-        also motion and drift; nothing for HCP's CIFTI files.
+        The signals to regress out, separated by commas: wm-csf, motion, motion6, motion24, drift,
+        columns of the confounds table (* is a wildcard), or none. The default is
+        wm-csf,motion,drift for fMRIPrep's scans, none for HCP's CIFTI files, wm-csf for other
+        scans, and none for time series.
     wm_mask
         White-matter mask for scans whose confounds table lacks that signal.
     csf_mask
-        The same for cerebrospinal fluid.
+        Cerebrospinal-fluid mask for scans whose confounds table lacks that signal.
     band
         Lowest and highest frequency to keep, in Hz.
     tr
-        Seconds per volume, where the files do not give it rightly.
+        The repetition time in seconds, if the files give none or a wrong one.
     drop_volumes
-        Drop this many opening volumes. Those flagged as not steady are always dropped.
+        Drop this many volumes from the start of each run. Volumes that are flagged as
+        non-steady-state are always dropped.
     censor
         Drop volumes whose framewise displacement exceeds this many mm.
     max_fd
-        Exclude a run whose mean framewise displacement exceeds this many mm.
+        Exclude a run whose mean framewise displacement exceeds this many mm. If its files record no
+        motion, the table's mean_fd is used. A run whose motion is unknown is excluded too.
     summary
-        How a parcel's voxels become one signal.
+        Whether a parcel's signal is the first eigenvariate or the mean of its voxels.
     min_coverage
-        A parcel counts as dead if less than this share of it has signal.
+        A parcel counts as dead (missing) if less than this share of its voxels has signal.
     max_dead
         Exclude a run in which more than this share of parcels is dead.
     values
-        Whether matrices hold Pearson r or Fisher z, where they do not show it.
+        Whether matrices hold Pearson r or Fisher z, if their values do not show which.
     time_axis
-        Whether time runs down the rows or across the columns, where the files do not show it.
+        Whether time runs down the rows or across the columns, if the files do not show which.
     variable
         The array to read from .mat files that hold several.
     save_timeseries
         Also write each person's parcel time series.
     cite
-        The source of the data, for methods paragraphs. By default from BIDS's description.
+        How the reports' methods should cite the data. By default this is taken from the BIDS
+        dataset_description.json.
     jobs
-        Worker processes; by default one per core.
+        The number of worker processes. The default is one per core.
     cluster
-        The address of a Dask scheduler whose workers share this file system, to run there instead.
+        The address of a Dask scheduler to run on. Its workers must share this file system.
     overwrite
         Replace a cohort that a different command wrote.
 

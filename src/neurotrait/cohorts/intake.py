@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
+from neurotrait.cohorts.exclusions import count_by_class
 from neurotrait.cohorts.in_memory import InMemory, Source
 from neurotrait.cohorts.keeping import keep_edits, refuse_losses
 from neurotrait.errors import InputError, counted, listing, raise_if_passing
@@ -51,6 +52,8 @@ class Intake:
     notes: Notes = field(default_factory=Notes)
     excluded: list[tuple[str, str]] = field(default_factory=list)
     """An id and a reason, for each file or person that was left out."""
+    excluded_files: dict[str, str] = field(default_factory=dict)
+    """The id of each file's person, for the files that were paired with one and then left out."""
     keys: dict[str, str] = field(default_factory=dict)
     """After `read`, the key under which each file's result is stored."""
     records: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -116,7 +119,8 @@ class Intake:
 
     def exclude(self, name: str, reason: str) -> None:
         """Leave a file out, and stop the command if it was the last."""
-        self.excluded.append((self.files.pop(name), f"{name}: {reason}"))
+        self.excluded_files[name] = self.files.pop(name)
+        self.excluded.append((self.excluded_files[name], f"{name}: {reason}"))
         if not self.files:
             raise InputError(f"No file in {self.root} can be used. For example, {name}: {reason}.")
 
@@ -129,8 +133,8 @@ class Intake:
                     self.exclude(name, f"a duplicate of {names[0]}")
                 continue
             note = (
-                "The same data are filed under several ids. Nothing tells whose they are, so every "
-                "copy is left out."
+                "Files with identical data belong to different ids. There is no way to tell whose "
+                "data they are, so every copy was left out."
             )
             self.notes.add(note, about=dict.fromkeys(owners.values()))
             for name in names:
@@ -160,8 +164,8 @@ class Intake:
                 self.exclude(name, record["refused"])
         if self.unread:
             note = (
-                f"{counted(len(self.unread), 'file')} could not be read this time. The same "
-                "command tries again, and reads nothing else."
+                f"{counted(len(self.unread), 'file')} could not be read this time. Run the same "
+                "command again to retry. Files that were already read are not read again."
             )
             self.notes.add(note, about=sorted(self.unread))
 
@@ -223,13 +227,18 @@ class Intake:
         table: pd.DataFrame,
         summary: dict[str, Any],
         add_report: Callable[[Draft], None],
+        everyone: pd.DataFrame | None = None,
     ) -> None:
-        """Write the files that every cohort has."""
+        """Write the files that every cohort has.
+
+        `everyone` is the participants table with further columns by which to count exclusions.
+        """
         was_read = {name: record for name, record in self.records.items() if "digest" in record}
         refuse_losses(draft, was_read, partial(self._is_gone, draft))
         draft.table("participants", table)
         keep_edits(draft, self.notes)
         draft.table("excluded", pd.DataFrame(self.excluded, columns=[ID, "reason"]))
+        self._write_excluded_people(draft, self.table if everyone is None else everyone)
         counts = {"n_participants": table[ID].nunique(), "n_excluded": len(self.excluded)}
         remarks = {"data_credit": self.credit, "notes": list(self.notes)}
         write_json(counts | summary | remarks, draft.file("summary.json"))
@@ -241,11 +250,20 @@ class Intake:
         draft.publish(fingerprint=fingerprint, ids=list(table[ID]))
 
     def note_repeats(self, treatment: str) -> None:
-        """Tell the user who has several files. `treatment` says what was done with them."""
+        """Tell the user who has several files. `treatment` is a sentence on their use."""
         several = [names for names in self.by_person().values() if len(names) > 1]
         if several:
-            note = f"Several files were found for {counted(len(several), 'person')}; {treatment}."
+            note = f"Several files were found for {counted(len(several), 'person')}. {treatment}"
             self.notes.add(note, about=(name for names in several for name in names))
+
+    def _write_excluded_people(self, draft: Draft, everyone: pd.DataFrame) -> None:
+        """Keep the rows of the people who are not in the cohort, and count them by class."""
+        kept = set(self.files.values())
+        left_out = everyone[~everyone[ID].isin(kept)]
+        if len(left_out):
+            with_file = kept.union(self.excluded_files.values())
+            draft.table("excluded_people", left_out)
+            draft.table("exclusions_by_class", count_by_class(everyone, kept, with_file))
 
     def _is_gone(self, draft: Draft, name: str) -> bool:
         """Whether a file that the cohort held was taken away, rather than changed or deselected."""

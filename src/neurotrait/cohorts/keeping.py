@@ -36,7 +36,10 @@ def keep_edits(draft: Draft, notes: Notes) -> None:
     if draft.overwrite:
         copy = _free_path_for_copy(draft.path)
         shutil.copyfile(path, copy)
-        notes.add(f"The cohort's edited table was replaced, and is kept as {copy.name}.")
+        notes.add(
+            "The cohort's participants table had been edited, and was replaced. The edited table "
+            f"is kept as {copy.name}."
+        )
     elif staged_seal == written_seal:
         draft.manifest["edited"] = [_TABLE]
         notes.add("The edits to the cohort's participants table were kept.")

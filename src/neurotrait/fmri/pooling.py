@@ -32,7 +32,10 @@ def write_pool(
     parcels = first.folder.parcels.iloc[usable.connections.places[shared]]
     lost = first.folder.parcels["parcel"].drop(parcels.index)
     if len(lost):
-        notes.add(f"Left out, as a cohort lacks them: parcel {listing(lost, 10)}.")
+        notes.add(
+            "The pool leaves out the parcels that are absent from a cohort, or dead in many of its "
+            f"people: parcel {listing(lost, 10)}."
+        )
 
     n_people = sum(len(cohort.people) for cohort in cohorts)
     with array_file(draft.file("connectomes.npy"), (len(shared), n_people, len(shared))) as file:

@@ -16,8 +16,9 @@ def answer(cohort: Folder) -> Answer:
     else:
         shared = counted(len(summary["channels"]), "channel")
     return Answer(
-        f"{people} are pooled from {listing(summary['members'])}.",
-        f"They share {shared}. Each cohort's own report shows its quality.",
+        f"This cohort pools {people} from {listing(summary['members'])}.",
+        f"It holds the {shared} that all of these cohorts have. Each cohort's own report shows the "
+        "quality of its data, and its exclusions by class.",
     )
 
 

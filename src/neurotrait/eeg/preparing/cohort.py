@@ -18,6 +18,8 @@ from neurotrait.eeg.preparing.clean import RATE
 from neurotrait.eeg.preparing.headers import fit_to_headers
 from neurotrait.eeg.preparing.measures import (
     Measures,
+    is_white_noise,
+    is_wild,
     measures_table,
     outlier_reasons,
     spectrum_distances,
@@ -27,6 +29,7 @@ from neurotrait.eeg.preparing.recipe import Recipe, prepare_recording
 from neurotrait.eeg.reading import formats
 from neurotrait.eeg.reading.corpora import Corpus, describe, find_corpus
 from neurotrait.eeg.reading.marks import ChannelTables
+from neurotrait.errors import counted
 from neurotrait.execution.workers import Workers
 from neurotrait.storage.draft import Draft, ReportWriter, write_folder
 from neurotrait.storage.files import write_array
@@ -87,7 +90,7 @@ def build_cohort(options: EegPrepareOptions, add_report: ReportWriter) -> Cohort
         )
         _prepare_recordings(intake, recipe, draft, workers)
         intake.exclude_copies(_copies(intake))
-        intake.note_repeats("a person's score is the mean over their recordings")
+        intake.note_repeats("A study averages a person's score over their recordings.")
         _publish(corpus, recipe, draft, add_report)
     return Cohort.open(options.out)
 
@@ -150,7 +153,20 @@ def _publish(corpus: Corpus, recipe: Recipe, draft: Draft, add_report: ReportWri
         rate=RATE,
         recipe=recipe,
     )
-    intake.publish(draft, participants, facts.as_summary(), add_report)
+    everyone = _with_stated_facts(corpus, participants.columns)
+    intake.publish(draft, participants, facts.as_summary(), add_report, everyone)
+
+
+def _with_stated_facts(corpus: Corpus, columns: pd.Index) -> pd.DataFrame:
+    """Return the participants table, with those of the cohort's `columns` that the files gave.
+
+    Temple's corpora state sex and pathology only in their files. A person's first value counts.
+    """
+    intake = corpus.intake
+    owners = pd.Series(intake.files | intake.excluded_files)
+    added = [name for name in corpus.stated if name in columns and name not in intake.table]
+    stated = corpus.stated.loc[owners.index, added].groupby(owners).first()
+    return intake.table.join(stated.astype("str"), on=ID)
 
 
 def _write_recordings(intake: Intake, files: Sequence[str], recipe: Recipe, draft: Draft) -> None:
@@ -164,6 +180,22 @@ def _write_recordings(intake: Intake, files: Sequence[str], recipe: Recipe, draf
     recordings = pd.DataFrame({ID: ids, "file": files, "part": keys})
     recordings = recordings.join(measures_table([intake.records[name] for name in files]))
     recordings["spectrum_distance"] = spectrum_distances(log_spectra, recipe.passed)
-    recordings["outlier"] = outlier_reasons(recordings, interpolated=recipe.interpolate)
+    white_noise = is_white_noise(log_spectra, recipe.passed)
+    variances = [np.diag(draft.parts.array(key, "covariance")).copy() for key in keys]
+    wild = is_wild(pd.DataFrame(np.array(variances), columns=recipe.channels))
+    recordings["outlier"] = outlier_reasons(
+        recordings, white_noise, wild, interpolated=recipe.interpolate
+    )
+    _note_flagged(intake, recordings["file"][white_noise], "a flat spectrum, as white noise has")
+    _note_flagged(
+        intake, recordings["file"][wild.any(axis=1)], "a wild electrode, far larger than the others"
+    )
     draft.table("recordings", recordings)
     write_array(draft.file("log_spectra.npy"), log_spectra.astype(np.float32))
+
+
+def _note_flagged(intake: Intake, files: pd.Series, fault: str) -> None:
+    if len(files):
+        verb = "has" if len(files) == 1 else "have"
+        note = f"{counted(len(files), 'recording')} {verb} {fault}. Such recordings were kept."
+        intake.notes.add(note, about=files)

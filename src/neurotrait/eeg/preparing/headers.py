@@ -79,8 +79,9 @@ def _common_channels(headers: Mapping[str, HeaderFacts], notes: Notes) -> tuple[
         return SCALP + EARS
     if len(without_ears) < len(headers):
         notes.add(
-            f"A1 or A2 is absent from {counted(len(without_ears), 'recording')}, so all use the 19 "
-            "scalp electrodes. --channels 21 excludes those recordings instead.",
+            f"The ear electrode A1 or A2 is absent from {counted(len(without_ears), 'recording')}, "
+            "so the cohort uses only the 19 scalp electrodes. --channels 21 excludes those "
+            "recordings instead.",
             about=without_ears,
         )
     return SCALP
@@ -93,7 +94,7 @@ def _narrow_band(recipe: Recipe, headers: Mapping[str, HeaderFacts], notes: Note
     if not edges or max(edges) >= high:
         return recipe
     notes.add(
-        f"No recording is sampled fast enough for a band up to {high:g} Hz, so the band of all "
-        f"ends at {min(edges)} Hz."
+        f"No recording is sampled fast enough for a band up to {high:g} Hz, so the whole "
+        f"cohort's band ends at {min(edges)} Hz."
     )
     return replace(recipe, band=(low, float(min(edges))))

@@ -66,7 +66,7 @@ def build_cohort(options: FmriPrepareOptions, add_report: ReportWriter) -> Cohor
             layout, processing = _from_scans(options, chosen, parcellation, draft, workers)
         else:
             layout, processing = _from_arrays(options, chosen, parcellation, draft, workers)
-        screen(chosen.intake, layout, options.max_dead)
+        screen(chosen.intake, layout, options.max_dead, options.max_fd)
         if _has_atlas_as_volume_too(chosen):
             _write_atlas_as_volume(options, chosen.atlases, draft)
         store(

@@ -123,15 +123,20 @@ def motion(table: pd.DataFrame, settings: Denoising, dropped: int = 0) -> Motion
         displacement = _values(table, [_FD])[:, 0]
     elif _has_motion_parameters(table):
         displacement = signals.framewise_displacement(_values(table, _MOTION))
-    elif settings.censor is None and settings.max_fd is None:
+    elif settings.censor is None:  # for --max-fd, the participants table may stand in
         return Motion(np.zeros(0), None)
     else:
-        raise InputError("has no record of head motion, which --censor and --max-fd need")
+        raise InputError("has no record of head motion, which --censor needs")
     counted = displacement[max(1, dropped) :]
     mean = float(counted.mean()) if len(counted) else None
     if mean and settings.max_fd is not None and mean > settings.max_fd:
-        raise InputError(f"moved {mean:.3g} mm a volume on average (--max-fd {settings.max_fd:g})")
+        raise InputError(too_much_motion(mean, settings.max_fd))
     return Motion(displacement, mean)
+
+
+def too_much_motion(mean_fd: float, max_fd: float) -> str:
+    """Word the reason for leaving out a run whose mean framewise displacement is over the limit."""
+    return f"moved {mean_fd:.3g} mm per volume on average (--max-fd {max_fd:g})"
 
 
 def plan(
@@ -162,13 +167,15 @@ def plan(
     n_steady = int(steady.sum())
     n_kept = int(keep.sum())
     if n_kept < MIN_VOLUMES:
-        raise InputError(f"has {n_kept} usable volumes of {n_volumes}, but needs {MIN_VOLUMES}")
+        raise InputError(
+            f"has {n_kept} usable volumes of {n_volumes}, but needs at least {MIN_VOLUMES}"
+        )
 
     denoiser = signals.Denoiser(_regressors(run, table, settings, first_steady, header_tr)[keep])
     if denoiser.freedom < _LEAST_FREEDOM:
         raise InputError(
-            f"keeps {denoiser.freedom} degrees of freedom of {n_kept} volumes after denoising. "
-            "Use fewer --confounds or a wider --band"
+            f"keeps {denoiser.freedom} degrees of freedom of {n_kept} volumes after denoising, but "
+            f"needs at least {_LEAST_FREEDOM}. Use fewer --confounds or a wider --band"
         )
     record = {
         "mean_fd": head_motion.mean,

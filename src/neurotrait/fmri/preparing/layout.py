@@ -255,7 +255,7 @@ def _infer_axes(intake: Intake, parts: Parts, shapes: Mapping[str, _Shape]) -> _
         time_axis = _likely_time_axis(intake, usual_shape)
     n_parcels = usual_shape.n_parcels(time_axis)
     intake.notes.add(
-        f"Files of {usual_shape} were read as {usual_shape.n_volumes(time_axis)} volumes of "
+        f"Files of {usual_shape} values were read as {usual_shape.n_volumes(time_axis)} volumes of "
         f"{n_parcels} parcels. If that is wrong, give --time-axis."
     )
     return _Axes(n_parcels, time_axis)
@@ -307,7 +307,7 @@ def _exclude_other_sizes(intake: Intake, n_parcels: int, stated_axis: int | None
         else:
             fits = shape.n_parcels(stated_axis) == n_parcels
         if not fits:
-            intake.exclude(name, f"is {shape}, but others have {n_parcels} parcels")
+            intake.exclude(name, f"is {shape}, but the other files have {n_parcels} parcels")
 
 
 def _commonest_header(layout: Layout) -> list[str] | None:

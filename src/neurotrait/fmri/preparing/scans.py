@@ -86,7 +86,8 @@ def _settle_tissues(intake: Intake, denoising: Denoising, demanded: bool) -> Den
         if len(without_signal) == len(intake.files) and not demanded:
             denoising = denoising.without_tissue(tissue)
             intake.notes.add(
-                f"No scan has signal in {words} outside the atlas, so none was regressed out."
+                f"No scan has signal in {words} outside the atlas, so the signal of that tissue "
+                "was not regressed out."
             )
             continue
         for name in without_signal:
@@ -113,14 +114,15 @@ def _note_doubts(intake: Intake, sources: Sources) -> None:
     if on_background:
         intake.notes.add(
             f"Over {1 - _USUAL_SHARE_ON_BRAIN:.0%} of the atlas lies on dark background in "
-            f"{counted(len(on_background), 'run')}. Check their normalisation; the cohort's table "
-            "of files gives the share.",
+            f"{counted(len(on_background), 'run')}. Check that these scans are normalised to the "
+            "atlas's space. The column on_brain in the cohort's table of files gives the share of "
+            "the atlas that lies on the brain.",
             about=on_background,
         )
     if with_template_masks:
         intake.notes.add(
-            "White-matter or CSF signals came from masks of the MNI template in "
-            f"{counted(len(with_template_masks), 'run')}.",
+            f"In {counted(len(with_template_masks), 'run')}, the white-matter or CSF signal came "
+            "from masks of the MNI template, because the person's own masks were not found.",
             about=with_template_masks,
         )
     motion_is_expected = sources.kind == "HCP" or len(without_motion) < len(intake.files)
@@ -131,6 +133,6 @@ def _note_doubts(intake: Intake, sources: Sources) -> None:
         )
     if sources.hcp_motion_file == hcp.RELATIVE_RMS:
         intake.notes.add(
-            "Head motion is HCP's relative root mean square displacement, as runs lack their "
-            "motion parameters. It is smaller than Power's framewise displacement."
+            "Some runs lack their motion parameters, so everyone's head motion is HCP's relative "
+            "root mean square displacement. That is smaller than Power's framewise displacement."
         )

@@ -16,10 +16,11 @@ from neurotrait.fmri.preparing.sketches import (
     rows_for_a_mean,
     telling_connections,
 )
+from neurotrait.fmri.preparing.table_motion import exclude_by_table
 
 
-def screen(intake: Intake, layout: Layout, max_dead: float) -> None:
-    """Exclude the files that give no connectome, have too many dead parcels, or are copies."""
+def screen(intake: Intake, layout: Layout, max_dead: float, max_fd: float | None) -> None:
+    """Exclude copies, and files with no connectome, too many dead parcels or too much motion."""
     dead_by_file = {}
     row_of = {}
     fingerprint_of = {}
@@ -38,6 +39,8 @@ def screen(intake: Intake, layout: Layout, max_dead: float) -> None:
 
         _exclude_dead(intake, dead_by_file, max_dead)
         _exclude_copies(intake, sketches.subset([row_of[name] for name in intake.files]))
+    if max_fd is not None:  # after the copies, of which it could otherwise spare one
+        exclude_by_table(intake, max_fd)
     _note_near_copies(intake, np.array([fingerprint_of.pop(name) for name in intake.files]))
 
 
@@ -62,7 +65,9 @@ def _exclude_dead(intake: Intake, dead_by_file: dict[str, np.ndarray], max_dead:
     for name, dead in dead_by_file.items():
         if dead.all() or dead[expected].sum() > most_dead:
             intake.exclude(
-                name, f"{dead.sum()} of {len(dead)} parcels are dead (--max-dead {max_dead:g})"
+                name,
+                f"{dead.sum()} of {len(dead)} parcels are dead, with no usable signal "
+                f"(--max-dead {max_dead:g})",
             )
 
 

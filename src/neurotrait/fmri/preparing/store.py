@@ -13,6 +13,7 @@ from neurotrait.fmri.atlas.parcellation import Parcellation
 from neurotrait.fmri.preparing import connectome, quality, sketches
 from neurotrait.fmri.preparing.confounds import Denoising
 from neurotrait.fmri.preparing.layout import Layout
+from neurotrait.fmri.preparing.table_motion import motion_by_id
 from neurotrait.storage.draft import Draft, ReportWriter
 from neurotrait.storage.files import array_file, digest, write_array
 from neurotrait.tables.ids import ID, file_stem
@@ -92,6 +93,8 @@ class _ConnectomeMeasures(NamedTuple):
     """(people, parcels), True where a parcel has no connection."""
     table: pd.DataFrame
     """Each person's `mean_z` and `typicality`, by id."""
+    mean_square_z: pd.Series
+    """By id."""
 
 
 def store(
@@ -112,7 +115,8 @@ def store(
     if parcellation is not None:
         names_by_label = dict(zip(parcels["parcel"], parcel_names, strict=True))
         write_layer(parcellation.merged(), names_by_label, draft.staging)
-    dead, connectome_measures = _write_connectomes(intake, layout, parcel_names, draft)
+    connectomes = _write_connectomes(intake, layout, parcel_names, draft)
+    dead = connectomes.dead
     if save_timeseries:
         _write_timeseries(people, layout, parcel_names, draft)
 
@@ -134,10 +138,11 @@ def store(
             "coverage": coverage.mean(1),
         }
     )
-    measures = covariates.join(connectome_measures).assign(n_runs=runs_by_person.size())
-    draft.table("quality", measures.assign(outlier=quality.flag_outliers(measures)).reset_index())
+    measures = covariates.join(connectomes.table).assign(n_runs=runs_by_person.size())
+    white_noise = quality.is_white_noise(connectomes.mean_square_z, (~dead).sum(1), runs)
+    _write_quality(intake, measures, white_noise, draft)
 
-    intake.note_repeats("each person's were averaged as Fisher z")
+    intake.note_repeats("Each person's connectomes were averaged as Fisher z.")
     _note_dead_parcels(intake, parcel_names, dead)
     facts = CohortFacts(
         n_parcels=len(parcels),
@@ -172,6 +177,7 @@ def _write_connectomes(
     total = np.zeros((n_parcels, n_parcels))
     n_known = np.zeros((n_parcels, n_parcels), np.int32)
     mean_z = []
+    mean_square_z = []
     identical = []
     with (
         sketches.collect(draft.parts.path) as sketched,
@@ -187,6 +193,7 @@ def _write_connectomes(
             np.add(total, z, out=total, where=known)
             n_known += known
             mean_z.append(z.mean(where=known))
+            mean_square_z.append(np.square(z).mean(where=known))
             are_identical = z >= _Z_OF_IDENTICAL_SIGNALS
             if are_identical.any():
                 first, second = np.argwhere(are_identical)[0]
@@ -196,9 +203,10 @@ def _write_connectomes(
     mean_connectome = total / np.where(n_known > 0, n_known, np.nan)
     write_array(draft.file("mean_connectome.npy"), mean_connectome.astype(np.float32))
     if identical:
-        intake.notes.add("Some parcels have identical signals.", about=identical)
+        note = "In some people, two parcels have identical signals. Check how they were extracted."
+        intake.notes.add(note, about=identical)
     table = pd.DataFrame({"mean_z": mean_z, "typicality": typicality}, index=list(people))
-    return _ConnectomeMeasures(dead, table)
+    return _ConnectomeMeasures(dead, table, pd.Series(mean_square_z, table.index))
 
 
 class _ConnectomeWriter:
@@ -273,6 +281,21 @@ def _write_coverage(
     draft.table("coverage", pd.DataFrame({ID: ids}).join(shares))
 
 
+def _write_quality(
+    intake: Intake, measures: pd.DataFrame, white_noise: pd.Series, draft: Draft
+) -> None:
+    """Write the `measures`, which are by id, with each person's flags."""
+    motion = measures["mean_fd"].fillna(motion_by_id(intake.table))
+    flags = quality.flag_outliers(measures.assign(mean_fd=motion), white_noise)
+    draft.table("quality", measures.assign(outlier=flags).reset_index())
+    if white_noise.any():
+        intake.notes.add(
+            f"The time series of {counted(int(white_noise.sum()), 'person')} look like white "
+            "noise: their parcels are no more correlated than random numbers. They were kept.",
+            about=white_noise.index[white_noise],
+        )
+
+
 def _write_dead_parcels(
     ids: list[str], parcels: pd.DataFrame, dead: np.ndarray, draft: Draft
 ) -> None:
@@ -288,9 +311,9 @@ def _note_dead_parcels(intake: Intake, parcel_names: np.ndarray, dead: np.ndarra
     dead_names = parcel_names[dead.any(0)]
     n_people = int(dead.any(1).sum())
     intake.notes.add(
-        f"Dead or barely covered: {counted(len(dead_names), 'parcel')} ({listing(dead_names, 3)}) "
-        f"in {counted(n_people, 'person')}, named in dead_parcels.tsv. "
-        "A study fills their connections in from its training people."
+        f"Some parcels are dead (have no usable signal) in {counted(n_people, 'person')}. The "
+        f"cohort's dead_parcels.tsv names them: {counted(len(dead_names), 'parcel')} in all "
+        f"({listing(dead_names, 3)}). A study imputes their connections from its training people."
     )
 
 

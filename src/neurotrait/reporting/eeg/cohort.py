@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from neurotrait.errors import counted
+from neurotrait.reporting import cohort_tables
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.eeg import cohort_figures as figures
 from neurotrait.reporting.words import Answer
@@ -14,18 +15,18 @@ from neurotrait.storage.folders import Folder
 _FAULTS = {"marked_channels": "marked bad", "flat_channels": "flat", "noisy_channels": "noisy"}
 _FINDINGS = _FAULTS | {"stored_reference": "the reference"}
 _COLUMNS_TO_COUNT_BY = ("split", "pathology", "sex", "gender")
+_MEASURES_BY_SITE = ["source_rate", "seconds", "amplitude", "mains_power", "repaired"]
 
 
 def answer(cohort: Folder) -> Answer:
-    """Say how many people and recordings are ready, worth a look, and left out."""
+    """Say how many people and recordings are ready, flagged, and left out."""
     summary = cohort.summary
-    n_outliers = int(cohort.table("recordings")["outlier"].count())
+    flags = cohort.table("recordings")["outlier"]
     return Answer(
         f"EEG from {len(summary['channels'])} electrodes is ready for "
         f"{counted(summary['n_participants'], 'person')}.",
-        f"Kept: {counted(summary['n_recordings'], 'recording')}, "
-        f"{n_outliers:,} of them worth a look. "
-        f"Left out: {summary['n_excluded']:,} (people or files).",
+        f"The cohort holds {counted(summary['n_recordings'], 'recording')}. "
+        + cohort_tables.losses_and_flags(cohort, flags, "recording"),
     )
 
 
@@ -40,6 +41,8 @@ def content(cohort: Folder) -> dict[str, Any]:
         "recordings": recordings,
         "outliers": outliers.assign(bad_channels=bad_channels),
         "channel_counts": _count_findings(recordings, cohort.summary["channels"]),
+        "sites": _by_site(cohort.people, recordings),
+        **cohort_tables.exclusions(cohort),
         "disagreements": cohort.table("disagreements"),
         "recording_counts": _count_recordings(cohort.participants),
         "amounts_figure": picture(figures.draw_amounts, recordings, size=(9, 3)),
@@ -47,6 +50,16 @@ def content(cohort: Folder) -> dict[str, Any]:
             figures.draw_spectra, log_spectra, recordings, band, size=(9, 3.4)
         ),
     }
+
+
+def _by_site(people: pd.DataFrame, recordings: pd.DataFrame) -> pd.DataFrame | None:
+    return cohort_tables.by_site(
+        people,
+        recordings.reindex(columns=["outlier", *_MEASURES_BY_SITE]),
+        n=("outlier", "size"),
+        n_flagged=("outlier", "count"),
+        **{name: (name, "median") for name in _MEASURES_BY_SITE},
+    )
 
 
 def _describe_bad_channels(recording: pd.Series) -> str:

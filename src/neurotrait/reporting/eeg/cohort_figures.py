@@ -51,10 +51,10 @@ def draw_spectra(
         hertz, low, high, color=BLUE, alpha=0.2, linewidth=0, label="90% of recordings"
     )
     axes.plot(hertz, median, color=BLUE, linewidth=2, label="median")
-    is_unusual = recordings["outlier"].str.contains("spectrum", na=False)
+    is_unusual = recordings["outlier"].str.contains("spectrum|white noise", na=False)
     unusual = decibels[is_unusual][:_MOST_UNUSUAL_SPECTRA]
     lines = axes.plot(hertz, unusual.T, color=ORANGE, linewidth=0.7)
     if lines:
-        lines[0].set_label("unusual")  # one entry in the legend stands for them all
+        lines[0].set_label("flagged")  # one entry in the legend stands for them all
     axes.set(xlabel="Frequency (Hz)", ylabel="Power after z-scoring (dB)", xlim=(0, highest))
     legend_above(figure, columns=3)

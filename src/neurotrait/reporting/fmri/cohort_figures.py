@@ -73,7 +73,7 @@ def draw_connectome(figure: Figure, connectome: np.ndarray) -> None:
 
 
 def draw_spread(figure: Figure, people: pd.DataFrame) -> None:
-    """Draw each person's likeness to the others against their mean connectivity."""
+    """Draw each person's similarity to the others against their mean connectivity."""
     axes = figure.subplots()
 
     def draw_people(rows: pd.DataFrame, colour: str, marker: str, label: str) -> None:
@@ -83,9 +83,9 @@ def draw_spread(figure: Figure, people: pd.DataFrame) -> None:
             )
 
     is_outlier = people["outlier"].notna()
-    draw_people(people[~is_outlier], BLUE, "o", "person")
-    draw_people(people[is_outlier], ORANGE, "^", "outlier")
-    axes.set(xlabel="Mean connectivity (z)", ylabel="Likeness to the others (r)")
+    draw_people(people[~is_outlier], BLUE, "o", "not flagged")
+    draw_people(people[is_outlier], ORANGE, "^", "flagged")
+    axes.set(xlabel="Mean connectivity (z)", ylabel="Similarity to the others (r)")
     legend_above(figure, columns=2)
     _rasterise_crowds(figure)
 
