@@ -84,6 +84,7 @@ def test_noise_is_not_detected_with_several_recordings_each(cohort, tmp_path):
     assert study.summary["standard_error"] == pytest.approx(stats.sem(accuracies))
     assert study.summary["ci_low"] < 0.5 < study.summary["ci_high"]
     assert study.summary["has_learned"] is True  # it knows its training people by heart
+    assert "show nothing established" in study.report.read_text("utf-8")
     assert "was not detected" in study.report.read_text("utf-8")
 
 

@@ -38,19 +38,11 @@ def test_as_many_training_people_of_each_class_are_probed():
     assert not np.array_equal(probed, probed_cases(FIT._replace(seed=1), ANY_TARGET, LABELS))
 
 
-@pytest.mark.parametrize(
-    ("in_training", "when_held_out", "has_learned"),
-    [(0.5, 0.5, False), (0.6, 0.5, False), (0.9, 0.5, True), (0.6, 0.6, True)],
-)
-def test_learning_shows_in_training_or_in_held_out_people(in_training, when_held_out, has_learned):
-    scores = scores_of(LABELS[probed_cases(FIT, ANY_TARGET, LABELS)], in_training)
-    held_out = ANY_TARGET.held_out(
-        DESIGN.people, scores_of(LABELS[SPLIT.test], when_held_out)[None]
-    )
-    learning = judge_learning(DESIGN, [scores], held_out)
-    assert learning == (pytest.approx(in_training), has_learned)
+@pytest.mark.parametrize(("share_right", "has_learned"), [(0.5, False), (0.6, False), (0.7, True)])
+def test_a_network_has_learned_if_it_is_well_above_chance(share_right, has_learned):
+    scores = scores_of(LABELS[probed_cases(FIT, ANY_TARGET, LABELS)], share_right)
+    assert judge_learning(DESIGN, [scores]) == (pytest.approx(share_right), has_learned)
 
 
 def test_a_constant_output_has_learned_nothing():
-    held_out = ANY_TARGET.held_out(DESIGN.people, np.ones((1, SPLIT.test.sum())))
-    assert judge_learning(DESIGN, [np.ones(40)], held_out) == (0.5, False)
+    assert judge_learning(DESIGN, [np.ones(40)]) == (0.5, False)

@@ -1,6 +1,6 @@
 """The tables of an EEG study's network: its seeds, its training and its head maps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -8,6 +8,8 @@ import pandas as pd
 from safetensors.torch import load
 
 from neurotrait.eeg.features.recognition import signatures
+from neurotrait.eeg.interpreting.band_removal import band_removal
+from neurotrait.eeg.interpreting.gradients import gradients_by_band, gradients_by_frequency
 from neurotrait.eeg.models.learning import judge_learning
 from neurotrait.eeg.models.network import NETWORK, EegJob
 from neurotrait.eeg.networks.architectures import (
@@ -46,7 +48,9 @@ def write_network_results(
     design = job.design
     _write_training(draft, job, checks.cases, notes)
     draft.table("models/recordings", signatures(arms.training.subset))
-    draft.table("gradients", _gradient_table(job, channels, checks.levels))
+    draft.table("gradients", gradients_by_band(job, channels, checks.levels))
+    draft.table("gradients_by_frequency", gradients_by_frequency(job, channels))
+    draft.table("band_removal", band_removal(job, main.training))
 
     held_out = {arms.training: main.training} | {arm: main.tests[arm.name] for arm in arms.tests}
     tables = []
@@ -56,7 +60,7 @@ def write_network_results(
     draft.table("seeds", pd.concat(tables))
 
     seed = design.seeds[0]
-    learning = judge_learning(design, NETWORK.arrays(job, "training_scores"), main.training)
+    learning = judge_learning(design, NETWORK.arrays(job, "training_scores"))
     cases = {arm: arm.sample.cases() for arm in arms.tests}
     cases[arms.training] = checks.cases.take(design.scored)
     summaries, assessments = {}, {}
@@ -136,33 +140,3 @@ def _write_training(draft: Draft, job: EegJob, cases: Sample, notes: Notes) -> N
             f"For lack of GPU memory, batches went through in parts of {min(windows_at_once)} "
             "windows, each with its own batch-norm statistics."
         )
-
-
-def _gradient_table(
-    job: EegJob, channels: Sequence[str], levels: Mapping[str, pd.Series]
-) -> pd.DataFrame:
-    """Return the head maps of everyone and of each subgroup, from held-out people's gradients."""
-    design, bands = job.design, list(job.training.data.bands)
-    gradients = np.zeros((len(design.labels), len(channels), len(bands)))
-    for index, fit in enumerate(design.fits):
-        gradients[fit.split.test] += NETWORK.array(job, index, "gradients") / len(design.seeds)
-    strata = design.target.named_strata(design.labels).values()
-
-    def head_map(people: np.ndarray) -> np.ndarray:
-        """Average with the classes weighted equally, so that their shares shape no map."""
-        cells = [people & design.scored & stratum for stratum in strata]
-        return np.mean([gradients[cell].mean(0) for cell in cells if cell.any()], axis=0)
-
-    head_maps = {("everyone", "everyone"): head_map(design.scored)}
-    for column, subgroups in levels.items():
-        names = list(subgroups[design.scored].dropna().sort_values().unique())
-        for name in names:
-            head_maps[column, name] = head_map((subgroups == name).to_numpy())
-        if len(names) == 2:
-            difference = head_maps[column, names[0]] - head_maps[column, names[1]]
-            head_maps[column, " minus ".join(names)] = difference
-    rows = pd.MultiIndex.from_product([channels, bands], names=["channel", "band"])
-    tables = {
-        key: pd.Series(values.ravel(), rows, name="gradient") for key, values in head_maps.items()
-    }
-    return pd.concat(tables, names=["by", "level"]).reset_index()

@@ -9,7 +9,6 @@ import pandas as pd
 
 from neurotrait.auditing.summary import AuditSummary
 from neurotrait.eeg.summary import EegSummary, NetworkSummary
-from neurotrait.errors import shorten
 from neurotrait.fmri.summary import FmriSummary, MapSummary
 from neurotrait.reporting.drawing import (
     BLUE,
@@ -21,6 +20,7 @@ from neurotrait.reporting.drawing import (
 )
 from neurotrait.reporting.fmri.study import count_scored
 from neurotrait.reporting.kinds import STUDY_PAGES, cohort_page
+from neurotrait.reporting.labels import short_labels
 from neurotrait.reporting.words import Answer, measure_name, measure_title
 from neurotrait.storage.folders import Cohort, Study
 from neurotrait.storage.kinds import Kind
@@ -193,7 +193,7 @@ def _draw_scores(figure: Figure, scores: pd.DataFrame, target: Target) -> None:
     draw_bars(scores[is_test_cohort], ORANGE, "//", "test cohort")
     vertical_line(axes, target.chance)
     labels = scores["study"] + " → " + scores["tested_on"]
-    axes.set_yticks(scores.index, [shorten(label, 50) for label in labels])
+    axes.set_yticks(scores.index, short_labels(labels, 50))
     axes.set(xlim=(0, 1.02), ylim=(len(scores) - 0.4, -0.6))
     percent_axis(axes.xaxis, measure_title(target))
     legend_above(figure, columns=2)

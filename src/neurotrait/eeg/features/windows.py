@@ -20,6 +20,9 @@ from neurotrait.study.people.arms import Arm
 Alteration = Callable[[np.ndarray, int], np.ndarray]
 """Takes a (channels, samples) window and its number, and returns the window changed."""
 
+WHOLE_HERTZ = np.arange(RATE // 2 + 1)
+"""The frequencies that gradients are reported at."""
+
 _EDGE_TOLERANCE = 1e-4
 
 
@@ -141,3 +144,8 @@ def bands_of(length: int, bands: Mapping[str, tuple[float, float]] = BANDS) -> n
     lows, highs = np.array(list(bands.values()), float).T - _EDGE_TOLERANCE
     highs[-1] += 2 * _EDGE_TOLERANCE  # only the last band includes its upper edge
     return (lows < hertz) & (hertz <= highs)
+
+
+def whole_hertz_of(length: int) -> np.ndarray:
+    """Mark the nearest of `WHOLE_HERTZ` to each frequency of a window's real DFT."""
+    return np.floor(fft.rfftfreq(length, 1 / RATE) + 0.5)[:, None] == WHOLE_HERTZ

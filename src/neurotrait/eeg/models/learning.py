@@ -10,7 +10,7 @@ import numpy as np
 
 from neurotrait.stats import streams
 from neurotrait.study.design.records import Design, Fit
-from neurotrait.study.targets import HeldOut, Target
+from neurotrait.study.targets import Target
 
 _PEOPLE_PROBED = 40
 """How many of a fit's training people are scored, unless more than this validate it."""
@@ -43,14 +43,8 @@ def probed_cases(fit: Fit, target: Target, labels: np.ndarray) -> np.ndarray:
     return is_probed
 
 
-def judge_learning(
-    design: Design, scores_by_fit: Sequence[np.ndarray], held_out: HeldOut
-) -> Learning:
-    """Judge the networks by each fit's scores of its `probed_cases`.
-
-    Networks that beat chance in held-out people have learned, whatever their training score. With
-    thousands of people and a weak effect, the two scores can be equally low.
-    """
+def judge_learning(design: Design, scores_by_fit: Sequence[np.ndarray]) -> Learning:
+    """Judge the networks by each fit's scores of its `probed_cases`."""
     target, labels = design.target, design.labels
     measures = []
     for fit, scores in zip(design.fits, scores_by_fit, strict=True):
@@ -58,5 +52,4 @@ def judge_learning(
         measures.append(target.evaluate(truth[None], target.predict(scores)[None]).item())
     score = float(np.mean(measures))
     progress = (score - target.chance) / (1 - target.chance)
-    lowest_held_out, _ = target.estimate(held_out).interval()
-    return Learning(score, progress >= _LEAST_PROGRESS or lowest_held_out > target.chance)
+    return Learning(score, progress >= _LEAST_PROGRESS)

@@ -8,11 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from neurotrait.eeg.features.windows import Alteration, StoredWindows, Windows
+from neurotrait.eeg.features.windows import (
+    Alteration,
+    StoredWindows,
+    Windows,
+    bands_of,
+    whole_hertz_of,
+)
 from neurotrait.eeg.models.learning import probed_cases
 from neurotrait.eeg.models.saved import apply_saved_networks, weights_file
 from neurotrait.eeg.networks.architectures import architecture_of
-from neurotrait.eeg.networks.scoring import Feed
+from neurotrait.eeg.networks.scoring import Feed, Network
 from neurotrait.eeg.networks.training import Start, estimated_seconds, train, weights_of
 from neurotrait.eeg.options import Training
 from neurotrait.execution.device import one_thread
@@ -34,7 +40,7 @@ class NetworkModel(EegModel):
     """What is done to every window first."""
 
     def keeps_details(self, job: EegJob) -> bool:
-        """Whether each fit's `weights`, `curves`, `training_scores` and `gradients` are wanted."""
+        """Whether each fit's weights, learning curves, gradients and further scores are wanted."""
         return False
 
     def tasks(self, job: EegJob) -> list[Task]:
@@ -135,16 +141,28 @@ class _Trainer:
                 {"best_epoch": result.best_epoch, "at_once": feed.most} for result in trained
             ]
             for place, (network, curves, _) in enumerate(trained):
-                test = fits[place].split.test
-                arrays[f"scores-{place}"] = network.score(feed, test)
+                arrays[f"scores-{place}"] = network.score(feed, fits[place].split.test)
                 if self.keeps_details:
-                    arrays[f"curves-{place}"] = curves
-                    probed = probed_cases(fits[place], self.target, self.labels)
-                    arrays[f"training_scores-{place}"] = network.score(feed, probed)
-                    arrays[f"gradients-{place}"] = network.gradients(feed, test)
-                    arrays[f"weights-{place}"] = np.frombuffer(weights_of(network), np.uint8)
+                    details = {"curves": curves} | self._details(network, feed, fits[place])
+                    arrays |= {f"{name}-{place}": values for name, values in details.items()}
             for cohort, windows in self.tests.items():
                 feed = Feed(windows, self.device, feed.most)
                 for place, result in enumerate(trained):
                     arrays[f"{array_name_of(cohort)}-{place}"] = result.network.score(feed)
         return Result({"fits": records}, arrays)
+
+    def _details(self, network: Network, feed: Feed, fit: Fit) -> dict[str, np.ndarray]:
+        """Return a trained network's weights, and what shows whether and what it has learned."""
+        test, length = fit.split.test, self.windows.length
+        in_band = bands_of(length, self.windows.bands)
+        gradients = network.gradients(feed, test, np.hstack([in_band, whole_hertz_of(length)]))
+        by_band, by_frequency = np.split(gradients, [in_band.shape[1]], axis=2)
+        strata = self.target.named_strata(self.labels).values()
+        return {
+            "weights": np.frombuffer(weights_of(network), np.uint8),
+            "training_scores": network.score(feed, probed_cases(fit, self.target, self.labels)),
+            "scores_without_bands": network.scores_without_bands(feed, test),
+            "gradients": np.ascontiguousarray(by_band),
+            # (strata, channels, frequencies). Each person's own would take ten times the space.
+            "summed_gradients": np.array([by_frequency[rows[test]].sum(0) for rows in strata]),
+        }

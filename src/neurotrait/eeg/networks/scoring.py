@@ -8,9 +8,11 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from neurotrait.eeg.features.windows import Windows, bands_of, batches
 from neurotrait.eeg.networks.architectures import architecture_of, build, outputs_of
+from neurotrait.eeg.preparing.clean import BANDS
 from neurotrait.errors import InputError
 from neurotrait.execution.cards import CROWDED
 from neurotrait.execution.precision import true_float32, without_cudnn
@@ -91,10 +93,38 @@ class Network:
         with torch.no_grad():
             return self._by_case(self._window_scores, feed, cases)
 
-    def gradients(self, feed: Feed, cases: np.ndarray) -> np.ndarray:
-        """Return (cases, channels, bands): the score's slope in a frequency's amplitude."""
+    def scores_without_bands(self, feed: Feed, cases: np.ndarray) -> np.ndarray:
+        """Return (cases, bands): the score without each band in turn, each channel's size kept."""
+        length = feed.windows.length
+        # The whole band goes, with what the slopes of the cohort's filter left of it.
+        whole_bands = {name: BANDS[name] for name in feed.windows.bands}
+        kept_by_band = feed.send(~bands_of(length, whole_bands)).T
+
+        def of_batch(windows: Tensor) -> Tensor:
+            spectra = torch.fft.rfft(windows)
+            sizes = windows.norm(dim=2, keepdim=True)
+            scores = []
+            for is_kept in kept_by_band:
+                rest = torch.fft.irfft(spectra * is_kept, length)
+                # Channels were z-scored, so the size of the rest would betray the band's power.
+                scores.append(self._window_scores(sizes * functional.normalize(rest, dim=2)))
+            return torch.stack(scores, dim=1)
+
+        with torch.no_grad():
+            return self._by_case(of_batch, feed, cases)
+
+    def gradients(
+        self, feed: Feed, cases: np.ndarray, in_band: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return (cases, channels, bands): the score's slope in a frequency's amplitude.
+
+        `in_band` is a mask of (frequencies of a window's DFT, bands). By default it marks the
+        windows' own bands.
+        """
+        if in_band is None:
+            in_band = bands_of(feed.windows.length, feed.windows.bands)
         # Per unit of a sinusoid's amplitude, averaged over a band's frequencies.
-        bands = feed.send(bands_of(feed.windows.length, feed.windows.bands)).float()
+        bands = feed.send(in_band).float()
         bands /= bands.sum(0)
 
         def of_batch(windows: Tensor) -> Tensor:

@@ -28,9 +28,10 @@ from neurotrait.study.design.records import Split
 from neurotrait.study.targets import Target
 
 _AUGMENTATION_SECONDS = 6e-8
-# What a window costs to validate on, and to test with its gradients, beside one training step.
+# What a window costs to validate on, and to test with its gradients and without each band,
+# beside one training step.
 _VALIDATION_COST = 0.35
-_TEST_COST = 1.5
+_TEST_COST = 3.5
 
 State = dict[str, Tensor]
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from neurotrait.errors import shorten
 from neurotrait.reporting.checks.subgroups import Measure, measures_of
 from neurotrait.reporting.drawing import (
     BLUE,
@@ -18,6 +17,7 @@ from neurotrait.reporting.drawing import (
     legend_above,
     percent_axis,
 )
+from neurotrait.reporting.labels import subgroup_labels
 from neurotrait.reporting.words import capitalised, measure_name
 from neurotrait.study.targets import Target
 
@@ -53,12 +53,11 @@ def draw_subgroups(figure: Figure, subgroups: pd.DataFrame, target: Target) -> N
             target.chance,
         )
         percent_axis(axes.xaxis, capitalised(measure.title))
-        axes.locator_params("x", nbins=4)
-    labels = [
-        f"{shorten(row.by, 14)}: {shorten(row.level, 20)} ({row.n})"
-        for row in subgroups.itertuples()
-    ]
-    panels[0].set_yticks(range(len(subgroups)), labels)
+        axes.locator_params("x", nbins=3)
+        axes.tick_params("x", labelsize=8)
+    names = subgroup_labels(subgroups, 32)
+    labels = [f"{name} ({n})" for name, n in zip(names, subgroups["n"], strict=True)]
+    panels[0].set_yticks(range(len(subgroups)), labels, fontsize=8, linespacing=0.95)
 
 
 def draw_sample_sizes(

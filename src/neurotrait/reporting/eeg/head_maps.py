@@ -1,95 +1,100 @@
-"""The figure of what an EEG network responds to: its gradients, as maps of the head."""
+"""The section of an EEG study's page on what the network relies on."""
 
-from __future__ import annotations
+from typing import Any, NamedTuple
 
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
 import pandas as pd
 
 from neurotrait.eeg.summary import EegSummary
-from neurotrait.errors import shorten
+from neurotrait.reporting.checks.subgroups import table_to_show
+from neurotrait.reporting.drawing import picture
+from neurotrait.reporting.eeg.gradient_figures import draw_frequencies, draw_head_maps
+from neurotrait.storage.folders import Study
+from neurotrait.study.summary import Verdict
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from matplotlib.image import AxesImage
-
-
-class _Place(NamedTuple):
-    """Where an electrode lies on the head, seen from above."""
-
-    angle: float
-    """Degrees clockwise from the nose."""
-    radius: float
-    """Distance from the vertex, where that of the ears is 1."""
+_MOST_ROWS_OF_MAPS = 25
+_MOST_ELECTRODES = 5
+_STRONG_SHARE = 0.6
+"""An electrode counts among the strongest if its gradient is this share of the largest."""
+_MAINS_HZ = 50
 
 
-# The 10-20 system.
-_PLACES = {
-    "Fp1": _Place(-18, 0.8),
-    "Fp2": _Place(18, 0.8),
-    "F7": _Place(-54, 0.8),
-    "F3": _Place(-39, 0.51),
-    "Fz": _Place(0, 0.4),
-    "F4": _Place(39, 0.51),
-    "F8": _Place(54, 0.8),
-    "A1": _Place(-90, 0.99),
-    "T7": _Place(-90, 0.8),
-    "C3": _Place(-90, 0.4),
-    "Cz": _Place(0, 0),
-    "C4": _Place(90, 0.4),
-    "T8": _Place(90, 0.8),
-    "A2": _Place(90, 0.99),
-    "P7": _Place(-126, 0.8),
-    "P3": _Place(-141, 0.51),
-    "Pz": _Place(180, 0.4),
-    "P4": _Place(141, 0.51),
-    "P8": _Place(126, 0.8),
-    "O1": _Place(-162, 0.8),
-    "O2": _Place(162, 0.8),
-}
+class NeededBand(NamedTuple):
+    """A band that the page may name, and where in it the gradient is largest."""
+
+    name: str
+    low_hz: float
+    high_hz: float
+    loss: float
+    peak_hz: int
+    electrodes: list[str]
+    """The strongest at that frequency, or none if too many are strong to single any out."""
+    favours: str
+    """The class that more amplitude at those electrodes speaks for."""
+
+    @property
+    def peaks_at_mains(self) -> bool:
+        """Whether the network may be reading mains hum."""
+        return self.peak_hz == _MAINS_HZ
 
 
-def draw_head_maps(figure: Figure, gradients: pd.DataFrame, summary: EegSummary) -> None:
-    """Draw a row of heads for each subgroup, with a column for each band, on one colour scale."""
-    bands = summary.bands
-    subgroups = gradients.groupby(["by", "level"], sort=False)
-    grid = figure.subplots(len(subgroups), len(bands), squeeze=False)
-    limit = max(gradients["gradient"].abs().max(), 1e-12)
-    for panels, ((_, level), rows) in zip(grid, subgroups, strict=True):
-        panels[0].set_ylabel(shorten(level, 26).replace(" minus ", " minus\n"))
-        for axes, band in zip(panels, bands, strict=True):
-            image = _draw_head(axes, rows[rows["band"] == band], limit)
-    for axes, (band, (low, high)) in zip(grid[0], bands.items(), strict=True):
-        axes.set_title(f"{band}, {low:g}-{high:g} Hz", fontsize=10)
-    negative = shorten(summary.negative, 20)
-    positive = shorten(summary.positive, 20)
-    label = f"← {negative}      log-odds per unit of amplitude      {positive} →"
-    figure.colorbar(image, ax=grid, location="bottom", shrink=0.6, aspect=40, label=label)
+def was_detected(summary: EegSummary) -> bool:
+    """Whether the study found the trait, without which its maps mean nothing."""
+    return summary.verdict == Verdict.DETECTED
 
 
-def _draw_head(axes: Axes, gradients: pd.DataFrame, limit: float) -> AxesImage:
-    """Draw one gradient for each channel, on a scale from `-limit` to `limit`."""
-    from mne.viz import plot_topomap
+def content(study: Study, summary: EegSummary) -> dict[str, Any]:
+    """Return the variables of eeg/head_maps.html."""
+    needed = needed_bands(study, summary)
+    gradients = table_to_show(study, "gradients")
+    row_of_maps = gradients.groupby(["by", "level"], sort=False).ngroup()
+    n_rows = min(row_of_maps.nunique(), _MOST_ROWS_OF_MAPS)
+    variables = {
+        "maps_are_of_a_finding": was_detected(summary),
+        "needed_bands": needed,
+        "n_maps_left_out": row_of_maps.nunique() - n_rows,
+        "head_maps_figure": picture(
+            draw_head_maps,
+            gradients[row_of_maps < n_rows],
+            [band.name for band in needed],
+            summary,
+            size=(9, 1.2 + 1.45 * n_rows),
+        ),
+    }
+    if study.has("band_removal.tsv"):
+        variables["band_removal"] = study.table("band_removal")
+        variables["gradients_by_frequency_figure"] = picture(
+            draw_frequencies, study.table("gradients_by_frequency"), summary, size=(9, 4.4)
+        )
+    return variables
 
-    positions = np.array([_position(channel) for channel in gradients["channel"]])
-    image, _ = plot_topomap(
-        gradients["gradient"].to_numpy(),
-        positions / 10,  # MNE takes metres, and this head has a radius of 0.1
-        axes=axes,
-        sphere=0.1,
-        vlim=(-limit, limit),
-        cmap="RdBu_r",
-        contours=0,
-        res=48,
-        show=False,
-    )
-    return image
+
+def needed_bands(study: Study, summary: EegSummary) -> list[NeededBand]:
+    """Describe the bands whose removal costs accuracy, the costliest first, given a detection."""
+    if not (was_detected(summary) and study.has("band_removal.tsv")):
+        return []
+    removal = study.table("band_removal").sort_values("loss", ascending=False)
+    table = study.table("gradients_by_frequency")
+    by_frequency = table.pivot(index="frequency", columns="channel", values="gradient")
+    bands = []
+    for row in removal[removal["is_needed"]].itertuples():
+        in_band = by_frequency.loc[round(row.low_hz) : round(row.high_hz)]
+        peak_hz = int((in_band**2).sum(axis=1).idxmax())
+        gradients = in_band.loc[peak_hz]
+        largest = gradients[gradients.abs().idxmax()]
+        bands.append(
+            NeededBand(
+                name=row.band,
+                low_hz=row.low_hz,
+                high_hz=row.high_hz,
+                loss=row.loss,
+                peak_hz=peak_hz,
+                electrodes=_strongest_electrodes(gradients / largest),
+                favours=summary.positive if largest > 0 else summary.negative,
+            )
+        )
+    return bands
 
 
-def _position(channel: str) -> tuple[float, float]:
-    """Return how far an electrode lies to the right of the vertex, and in front of it."""
-    place = _PLACES[channel]
-    angle = np.radians(place.angle)
-    return place.radius * np.sin(angle), place.radius * np.cos(angle)
+def _strongest_electrodes(shares_of_largest: pd.Series) -> list[str]:
+    strong = shares_of_largest[shares_of_largest >= _STRONG_SHARE].sort_values(ascending=False)
+    return list(strong.index) if len(strong) <= _MOST_ELECTRODES else []

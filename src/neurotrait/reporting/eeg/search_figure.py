@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from neurotrait.errors import shorten
 from neurotrait.reporting.drawing import (
     BLUE,
     GREY,
@@ -16,6 +15,7 @@ from neurotrait.reporting.drawing import (
     legend_above,
     percent_axis,
 )
+from neurotrait.reporting.labels import short_labels
 from neurotrait.reporting.words import measure_name
 from neurotrait.study.targets import Target
 
@@ -34,7 +34,7 @@ def draw_trials(figure: Figure, trials: pd.DataFrame, target: Target) -> None:
     by_model.boxplot(
         [scores[trials["model"] == model] for model in models],
         positions=range(len(models)),
-        tick_labels=[shorten(model, 16) for model in models],
+        tick_labels=short_labels(models, 16),
         showfliers=False,
         widths=0.5,
         medianprops={"color": "black"},

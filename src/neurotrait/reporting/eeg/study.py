@@ -6,8 +6,8 @@ from neurotrait.eeg.summary import EegSummary
 from neurotrait.errors import counted
 from neurotrait.reporting.checks.subgroups import table_to_show
 from neurotrait.reporting.drawing import picture
+from neurotrait.reporting.eeg import head_maps
 from neurotrait.reporting.eeg import study_figures as figures
-from neurotrait.reporting.eeg.head_maps import draw_head_maps
 from neurotrait.reporting.words import Answer, chance_phrase, measure_name, score_phrase
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.storage.folders import Study
@@ -52,7 +52,7 @@ def content(study: Study) -> dict[str, Any]:
         "curves_figure": picture(figures.draw_training, curves, target, size=(9, 3.2)),
         "confusion_figure": picture(figures.draw_confusion, predictions, summary, size=(4.4, 3.2)),
     }
-    return variables | _subgroups_by_class(study, summary) | _head_maps(study, summary)
+    return variables | _subgroups_by_class(study, summary) | head_maps.content(study, summary)
 
 
 def _scores(summary: EegSummary) -> str:
@@ -81,18 +81,9 @@ def _subgroups_by_class(study: Study, summary: EegSummary) -> dict[str, Any]:
     cells = table_to_show(study, "subgroup_classes")
     if cells.empty:
         return {}
+    height = 1.2 + 0.45 * cells.groupby(["by", "level"]).ngroups
     return {
         "subgroup_classes": cells,
         "subgroup_gaps": table_to_show(study, "subgroup_gaps"),
-        "subgroups_figure": picture(figures.draw_subgroups, cells, summary, size=(9, 3.4)),
-    }
-
-
-def _head_maps(study: Study, summary: EegSummary) -> dict[str, Any]:
-    gradients = table_to_show(study, "gradients")
-    of_everyone = gradients[gradients["by"] == "everyone"]
-    height = 1 + 1.7 * len(gradients.groupby(["by", "level"]))
-    return {
-        "strongest_gradient": of_everyone.loc[of_everyone["gradient"].abs().idxmax()],
-        "head_maps_figure": picture(draw_head_maps, gradients, summary, size=(9, height)),
+        "subgroups_figure": picture(figures.draw_subgroups, cells, summary, size=(9, height)),
     }

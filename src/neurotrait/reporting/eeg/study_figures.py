@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.eeg.summary import EegSummary
-from neurotrait.errors import shorten
 from neurotrait.reporting.drawing import (
     BLUE,
     GREY,
@@ -18,6 +17,7 @@ from neurotrait.reporting.drawing import (
     percent_axis,
     whole_number_axis,
 )
+from neurotrait.reporting.labels import short_labels, subgroup_labels
 from neurotrait.reporting.words import measure_name, measure_title
 from neurotrait.study.targets import Target, stored_target
 
@@ -89,7 +89,7 @@ def draw_confusion(figure: Figure, predictions: pd.DataFrame, summary: EegSummar
         text = f"{share:.0%}\n{round(people[row, column], 1):g} people"
         colour = "white" if share > 0.6 else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour)
-    labels = [shorten(name, 16) for name in classes]
+    labels = short_labels(classes, 16)
     axes.set_xticks([0, 1], labels)
     axes.set_yticks([0, 1], labels)
     axes.set(xlabel="Predicted", ylabel="Recorded", ylim=(1.5, -0.5))
@@ -98,22 +98,26 @@ def draw_confusion(figure: Figure, predictions: pd.DataFrame, summary: EegSummar
 
 def draw_subgroups(figure: Figure, cells: pd.DataFrame, summary: EegSummary) -> None:
     """Draw the size and the accuracy of each class in each subgroup, which is a row of `cells`."""
-    sizes, scores = figure.subplots(1, 2)
-    subgroups = (cells["by"] + ":\n" + cells["level"]).map(lambda text: shorten(text, 24))
-    places, labels = pd.factorize(subgroups)
+    sizes, scores = figure.subplots(1, 2, sharey=True)
+    places = cells.groupby(["by", "level"], sort=False).ngroup().to_numpy()
+    classes = [summary.positive, summary.negative]
+    label_of_class = dict(zip(classes, short_labels(classes, 40), strict=True))
 
     def draw_class(name: str, shift: float, colour: str, hatch: str) -> None:
         in_class = (cells["class"] == name).to_numpy()
         rows = cells[in_class]
-        x = places[in_class] + shift
-        style = {"width": 0.38, "color": colour, "hatch": hatch, "edgecolor": "white"}
-        sizes.bar(x, rows["n_in_sample"], label=shorten(name, 30), **style)
-        scores.bar(x, rows["accuracy"], yerr=rows["standard_error"].fillna(0), capsize=3, **style)
+        y = places[in_class] + shift
+        style = {"height": 0.38, "color": colour, "hatch": hatch, "edgecolor": "white"}
+        sizes.barh(y, rows["n_in_sample"], label=label_of_class[name], **style)
+        errors = rows["standard_error"].astype(float)
+        scores.barh(y, rows["accuracy"], xerr=errors, capsize=2, **style)
 
     draw_class(summary.positive, shift=-0.2, colour=BLUE, hatch="")
     draw_class(summary.negative, shift=0.2, colour=ORANGE, hatch="//")
-    for axes in (sizes, scores):
-        axes.set_xticks(range(len(labels)), labels)
-    whole_number_axis(sizes.yaxis, "People in the sample")
-    percent_axis(scores.yaxis, "Held-out people classified rightly")
+    labels = subgroup_labels(cells.drop_duplicates(["by", "level"]), 36)
+    sizes.set_yticks(range(len(labels)), labels, fontsize=9)
+    sizes.set_ylim(len(labels) - 0.5, -0.5)
+    scores.set_xlim(0, 1.02)
+    whole_number_axis(sizes.xaxis, "People in the sample")
+    percent_axis(scores.xaxis, "Held-out people classified correctly")
     legend_above(figure, columns=2)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from neurotrait.errors import shorten
 from neurotrait.fmri.summary import FmriSummary, MatchedComparison
 from neurotrait.reporting.drawing import (
     BLUE,
@@ -19,6 +18,7 @@ from neurotrait.reporting.drawing import (
     percent_axis,
     vertical_line,
 )
+from neurotrait.reporting.labels import short_labels
 from neurotrait.reporting.words import measure_title
 from neurotrait.stats.comparisons import densities, overlap
 from neurotrait.study.targets import stored_target
@@ -46,7 +46,7 @@ def draw_overlap(
         vertical_line(axes, 0)
         axes.set(xlabel="Held-out score", ylabel="Density", yticks=[], ylim=(0, None))
         axes.set_title(f"{title}: {overlap(positive, negative):.0%} overlap", fontsize=10)
-    classes = [shorten(summary.positive, 30), shorten(summary.negative, 30)]
+    classes = short_labels([summary.positive, summary.negative], 30)
     figure.legend(lines, classes, loc="outside upper center", ncols=2)
 
 
@@ -88,7 +88,7 @@ def draw_domains(figure: Figure, decoded: pd.DataFrame) -> None:
     draw_panel(forward, "likelihood", "Forward: likelihood ratio")
     draw_panel(reverse, "probability", "Reverse: P(domain | activation)")
     vertical_line(forward, 1)
-    forward.set_yticks(range(len(domains)), [shorten(domain, 40) for domain in domains])
+    forward.set_yticks(range(len(domains)), short_labels(domains, 40))
 
 
 def draw_volumes(figure: Figure, parcels: pd.DataFrame, summary: FmriSummary) -> None:
@@ -98,7 +98,7 @@ def draw_volumes(figure: Figure, parcels: pd.DataFrame, summary: FmriSummary) ->
     scores = parcels[target.measure]
     signed.scatter(parcels["difference"], scores, s=12, c=BLUE, alpha=0.7)
     absolute.scatter(parcels["difference"].abs(), scores, s=12, c=BLUE, alpha=0.7)
-    classes = f"{shorten(summary.positive, 16)} minus {shorten(summary.negative, 16)}"
+    classes = " minus ".join(short_labels([summary.positive, summary.negative], 16))
     signed.set_xlabel(f"Mean volume, {classes}")
     absolute.set_xlabel("Absolute difference in mean volume")
     percent_axis(signed.yaxis, measure_title(target))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from neurotrait.errors import shorten
 from neurotrait.reporting.drawing import (
     BLUE,
     GREY,
@@ -18,6 +17,7 @@ from neurotrait.reporting.drawing import (
     percent_axis,
     whole_number_axis,
 )
+from neurotrait.reporting.labels import short_labels
 from neurotrait.reporting.words import measure_title
 from neurotrait.study.targets import Target
 
@@ -94,7 +94,7 @@ def draw_networks(
     axes.scatter(parcels[target.measure], rows + 0.25, s=7, c=GREY, linewidths=0)
     scores = networks[target.measure]
     draw_intervals(axes, scores, networks["ci_low"], networks["ci_high"], target.chance)
-    axes.set_yticks(range(len(networks)), [shorten(name, 30) for name in networks["network"]])
+    axes.set_yticks(range(len(networks)), short_labels(networks["network"], 30))
     percent_axis(axes.xaxis, measure_title(target))
 
 

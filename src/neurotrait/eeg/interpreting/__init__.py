@@ -1,0 +1,1 @@
+"""What the trained networks respond to, and which frequency bands they need."""
