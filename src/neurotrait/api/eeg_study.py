@@ -131,8 +131,8 @@ def study(
     -------
     Study
         Its `summary` has `balanced_accuracy` (the mean over the seeds), `ci_low`, `ci_high` and
-        `p`. `table("models")` compares the network with simpler models, and `table("gradients")`
-        shows the channels and bands that it relies on.
+        `p`. `table("models")` compares the network with simpler models. `table("band_removal")`
+        says which frequency bands it needs, and `table("gradients")` holds the head maps.
 
     Examples
     --------
@@ -176,7 +176,9 @@ def search(
     device: str | None = None,
     overwrite: bool = False,
 ) -> Study:
-    """Tune the network, learning rate, weight decay, dropout and augmentation on validation people.
+    """Find the network and training settings that predict a trait best, and keep a test set unseen.
+
+    The search varies the network, learning rate, weight decay, dropout and augmentation.
 
     Parameters
     ----------
@@ -196,18 +198,18 @@ def search(
     train_size
         Over- or undersample the training people to this number.
     model
-        A network to try, as for `eeg study`. Repeatable.
+        A network to try: shallow, eegnet, deep4, tcn, or module:Class for your own. Repeatable.
     trials
-        How many settings to try.
+        How many combinations of settings to try. Each trial trains one network.
     epochs
         Passes over the training windows in each trial.
     batch_size
         Most windows in one training step.
     seed
-        Decides the split, the proposals and the starting weights.
+        The random seed for splitting the people, proposing settings and starting the networks.
     jobs
-        Worker processes, of which four are used at most; by default one per core, or on GPUs one
-        per card.
+        Worker processes; by default one per core, or on GPUs one per card. A search uses at most
+        four.
     cluster
         The address of a Dask scheduler whose workers share this file system, to run there instead.
     device

@@ -21,10 +21,11 @@ def answer(study: Study) -> Answer:
     validation_people = counted(summary.n_validation, "person")
     untouched_people = counted(summary.n_untouched, "person")
     return Answer(
-        f"Of {trials}, one with {summary.best.model} did best.",
-        f"Its {measure} of {summary.balanced_accuracy:.1%} on {validation_people} set "
-        "aside for validation is optimistic, as it was chosen for it. To score it on the "
-        f"{untouched_people} whom the search never saw, run eeg study on this sample with: "
+        f"The best of {trials} used the network {summary.best.model}.",
+        f"It reached a {measure} of {summary.balanced_accuracy:.1%} in the validation set of "
+        f"{validation_people}. That score is too optimistic to report, because the search chose "
+        f"the trial by it. The search left a test set of {untouched_people} unseen. For a score "
+        "that you can report, run eeg study on the same cohort and target with these options: "
         f"{_flags_of_best_trial(summary, options)}",
     )
 
