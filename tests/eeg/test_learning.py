@@ -15,6 +15,7 @@ DESIGN = Design(
     target=ANY_TARGET,
     labellings=LABELS[None],
     units=PEOPLE,
+    blocks=np.zeros(len(PEOPLE), int),
     fits=(FIT,),
     inner=(),
     nested=False,

@@ -20,11 +20,8 @@ def band_removal(job: EegJob, intact: HeldOut) -> pd.DataFrame:
     """
     design, bands = job.design, job.training.data.bands
     target = design.target
-    blocks = np.zeros(len(design.labels), int)
-    if intact.people.blocks is not None:
-        blocks[design.scored] = intact.people.blocks
     by_fit = [
-        on_scale_of(scores, altered, blocks[fit.split.test])
+        on_scale_of(scores, altered, design.blocks[fit.split.test])
         for fit, scores, altered in zip(
             design.fits,
             NETWORK.arrays(job, "scores"),
