@@ -116,8 +116,8 @@ def _show(result: Any) -> None:
             _say(f"Report: {result}")
         case dict():
             _show_plan(result)
-        case [Study() as fmri_study, Study() as eeg_study]:
-            _show_demo(fmri_study, eeg_study)
+        case [Study() as fmri_study, Study() as eeg_study, Study() as confounded_study]:
+            _show_demo(fmri_study, eeg_study, confounded_study)
         case _:  # a ResultTable, whose class would have to import pandas
             _say(f"Wrote {counted(len(result), 'row')} to {result.path}.")
             _show_notes(result.notes)
@@ -142,19 +142,22 @@ def _show_matching(matching: Matching) -> None:
     _show_notes(matching.notes)
 
 
-def _show_demo(fmri_study: Study, eeg_study: Study) -> None:
+def _show_demo(fmri_study: Study, eeg_study: Study, confounded_study: Study) -> None:
     from neurotrait.simulation.demo import PLANTED_ELECTRODES, PLANTED_PARCELS
 
     parcels = fmri_study.parcels
     significant = parcels["parcel"][parcels["p_fwe"] <= fmri_study.summary["alpha"]]
-    _say("These data are simulated; the results say nothing about real people.")
+    _say("These data are simulated, so the results say nothing about real people.")
     _say("")
-    _say(f"fMRI. Planted: stronger coupling among parcels {listing(PLANTED_PARCELS)}.")
-    _say(f"Found: parcels {listing(significant, 20) or 'none'}.")
+    _say(f"1. fMRI. In one group, parcels {listing(PLANTED_PARCELS)} are coupled more strongly.")
+    _say(f"The study found the parcels {listing(significant, 20) or 'none'}.")
     _show_study(fmri_study)
     _say("")
-    _say(f"EEG. Planted: a stronger 10 Hz rhythm at {listing(PLANTED_ELECTRODES)}.")
+    _say(f"2. EEG. One group has a stronger 10 Hz rhythm at {listing(PLANTED_ELECTRODES)}.")
     _show_study(eeg_study)
+    _say("")
+    _say("3. A confound. These patients' brains are like the controls', but they move more.")
+    _show_study(confounded_study)
 
 
 def _show_cohort(cohort: Cohort) -> None:

@@ -88,7 +88,7 @@ def shorten(text: str, most: int = 80) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Return '1 person' or '2 people'."""
-    plural = "people" if noun == "person" else noun + "s"
+    plural = noun.removesuffix("person") + "people" if noun.endswith("person") else noun + "s"
     return f"{count:,} {noun if count == 1 else plural}"
 
 

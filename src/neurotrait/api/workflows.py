@@ -105,7 +105,7 @@ def demo(
     device: str | None = None,
     overwrite: bool = False,
 ) -> list[Study]:
-    """Simulate an fMRI and an EEG cohort with planted effects, and study both.
+    """Simulate and study an fMRI effect, an EEG effect, and a confound that passes for an effect.
 
     Parameters
     ----------
@@ -123,18 +123,20 @@ def demo(
     Returns
     -------
     list of Study
-        The fMRI study and the EEG study.
+        The fMRI study, the EEG study, and the confounded study.
 
     Examples
     --------
     This takes a minute or so.
 
     >>> import neurotrait
-    >>> fmri_study, eeg_study = neurotrait.demo()
+    >>> fmri_study, eeg_study, confounded_study = neurotrait.demo()
     >>> fmri_study.parcels.query("p_fwe <= 0.05")["parcel"].tolist()
     [4, 13, 22, 27, 35]
-    >>> eeg_study.summary["p"] < 0.05
-    True
+    >>> eeg_study.summary["verdict"]
+    'detected'
+    >>> confounded_study.summary["confounded_by"]
+    ['mean_fd']
     """
     from neurotrait.simulation.options import DemoOptions
 

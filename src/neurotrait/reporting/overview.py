@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from neurotrait.auditing.summary import AuditSummary
-from neurotrait.eeg.summary import EegSummary, NetworkSummary
-from neurotrait.fmri.summary import FmriSummary, MapSummary
+from neurotrait.eeg.summary import EegSummary, EegTestSummary
+from neurotrait.fmri.summary import FmriSummary, FmriTestSummary
 from neurotrait.reporting.drawing import (
     BLUE,
     ORANGE,
@@ -19,12 +19,14 @@ from neurotrait.reporting.drawing import (
     vertical_line,
 )
 from neurotrait.reporting.fmri.study import count_scored
-from neurotrait.reporting.kinds import STUDY_PAGES, cohort_page
+from neurotrait.reporting.kinds import STUDY_PAGES, VerdictPage, cohort_page
 from neurotrait.reporting.labels import short_labels
+from neurotrait.reporting.verdict.records import VERDICT_NAMES
+from neurotrait.reporting.verdict.screen import first_screen
 from neurotrait.reporting.words import Answer, measure_name, measure_title
 from neurotrait.storage.folders import Cohort, Study
 from neurotrait.storage.kinds import Kind
-from neurotrait.study.summary import SampleSummary, read_summary
+from neurotrait.study.summary import SampleSummary, Verdict, read_summary
 from neurotrait.study.targets import Target, stored_target
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class _Score(NamedTuple):
     trained_on: str
     tested_on: str
     is_test_cohort: bool
+    verdict: Verdict
     n: int
     score: float
     standard_error: float | None = None
@@ -54,6 +57,7 @@ def content(plan: str, folders: Mapping[str, Cohort | Study]) -> dict[str, Any]:
         "answer": Answer(heading, "Each heading leads to its full report."),
         "names_people": False,
         "plan": plan,
+        "verdict_names": VERDICT_NAMES,
         "notes": [],
         "manifest": {"kind": "plan", "versions": {}},
         "answers": {name: _answer(folder) for name, folder in folders.items()},
@@ -64,7 +68,11 @@ def content(plan: str, folders: Mapping[str, Cohort | Study]) -> dict[str, Any]:
 def _answer(folder: Cohort | Study) -> Answer:
     if isinstance(folder, Cohort):
         return cohort_page(folder).answer(folder)
-    return STUDY_PAGES[folder.kind].answer(folder)
+    kind = STUDY_PAGES[folder.kind]
+    if not isinstance(kind, VerdictPage):
+        return kind.answer(folder)
+    screen = first_screen(kind.cohorts(folder))
+    return Answer(screen.lines()[0], screen.items[0].text)
 
 
 def _comparison(studies: Mapping[str, Study]) -> dict[str, Any]:
@@ -102,14 +110,19 @@ def _fmri_scores(name: str, study: Study) -> list[_Score]:
     """List the parcels' mean score in the training cohort, then in each test cohort."""
     summary = read_summary(study, FmriSummary)
 
-    def score(result: MapSummary, tested_on: str, n_people: int, is_test_cohort: bool) -> _Score:
+    def score(
+        result: FmriSummary | FmriTestSummary, tested_on: str, n_people: int, is_test_cohort: bool
+    ) -> _Score:
         return _Score(
             study=name,
             trained_on=summary.cohort,
             tested_on=tested_on,
             is_test_cohort=is_test_cohort,
+            verdict=result.verdict,
             n=n_people,
             score=result.balanced_accuracy,
+            ci_low=result.ci_low,
+            ci_high=result.ci_high,
         )
 
     scores = [score(summary, summary.cohort, count_scored(study, summary), is_test_cohort=False)]
@@ -122,12 +135,13 @@ def _eeg_scores(name: str, study: Study) -> list[_Score]:
     """List the seeds' mean score in the training cohort, then in each test cohort."""
     summary = read_summary(study, EegSummary)
 
-    def score(result: NetworkSummary, tested_on: str, is_test_cohort: bool) -> _Score:
+    def score(result: EegSummary | EegTestSummary, tested_on: str, is_test_cohort: bool) -> _Score:
         return _Score(
             study=name,
             trained_on=summary.cohort,
             tested_on=tested_on,
             is_test_cohort=is_test_cohort,
+            verdict=result.verdict,
             n=result.n_tested,
             score=result.balanced_accuracy,
             standard_error=result.standard_error,
@@ -148,6 +162,7 @@ def _audit_scores(name: str, study: Study) -> list[_Score]:
         trained_on=summary.cohort,
         tested_on=summary.cohort,
         is_test_cohort=False,
+        verdict=summary.verdict,
         n=summary.n_tested,
         score=summary.balanced_accuracy,
         ci_low=summary.ci_low,

@@ -7,10 +7,12 @@ from typing import Any
 from neurotrait.cohorts.disclosure import count_excluded, notes_to_show
 from neurotrait.reporting import overview
 from neurotrait.reporting.checks import sections
-from neurotrait.reporting.checks.verdicts import check_verdicts
+from neurotrait.reporting.checks.confounds import tests_by_cohort
 from neurotrait.reporting.drawing import Picture
-from neurotrait.reporting.kinds import STUDY_PAGES, cohort_page
+from neurotrait.reporting.kinds import STUDY_PAGES, VerdictPage, cohort_page
 from neurotrait.reporting.rendering import render
+from neurotrait.reporting.verdict.records import VERDICT_NAMES
+from neurotrait.reporting.verdict.screen import first_screen
 from neurotrait.reporting.words import measure_name, measure_title
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import atomic
@@ -23,12 +25,11 @@ from neurotrait.tables.ids import file_stem
 
 
 def answer(study: Study) -> tuple[str, ...]:
-    """Return the verdict in plain words, its evidence, then the verdicts of the checks."""
+    """Return the lines of a study's first screen, as plain text."""
     kind = STUDY_PAGES[study.kind]
-    sentences: list[str] = list(kind.answer(study))
-    if kind.has_checks:
-        sentences += check_verdicts(study)
-    return tuple(sentences)
+    if isinstance(kind, VerdictPage):
+        return tuple(first_screen(kind.cohorts(study)).lines())
+    return tuple(kind.answer(study))
 
 
 def add_report(draft: Draft) -> None:
@@ -74,7 +75,6 @@ def _write_study_page(study: Study) -> None:
     summary = content["summary"]
     target = stored_target(summary)
     content |= {
-        "answer": kind.answer(study),
         "names_people": False,
         "options": study.manifest["options"],
         "target": target,
@@ -84,19 +84,25 @@ def _write_study_page(study: Study) -> None:
         "cohort_notes": [],
         "samples": study.table("samples"),
         "excluded": count_excluded(study),
-        "check_verdicts": [],
     }
     if isinstance(summary, Origin):  # an audit has no cohort
         content["cohort_notes"] = notes_to_show(summary.cohort_summary["notes"])
-    if kind.has_checks:
+    if isinstance(kind, VerdictPage):
+        cohorts = kind.cohorts(study)
         content |= sections.content(study)
-        content["check_verdicts"] = check_verdicts(study)
+        content |= {"screen": first_screen(cohorts), "confound_tests": tests_by_cohort(cohorts)}
+    else:
+        content["answer"] = kind.answer(study)
     _write_page(study, kind.template, content)
 
 
 def _write_page(folder: Folder, template: str, content: dict[str, Any]) -> None:
     _save_figures(folder.path, content)
-    render(template, folder.report, content | {"manifest": folder.manifest})
+    render(
+        template,
+        folder.report,
+        content | {"manifest": folder.manifest, "verdict_names": VERDICT_NAMES},
+    )
 
 
 def _save_figures(folder: Path, content: dict[str, Any]) -> None:

@@ -31,9 +31,15 @@ _RATE = 128
 _RHYTHM_STRENGTHS = {"planted": (0.4, 1.2), "control": (0.0, 0.5)}
 """Each group's range. They overlap, as real groups do."""
 
+_MOTION_PEOPLE = 120
+_MOTION_PARCELS = 12
+_TYPICAL_MOTION = {"patient": 0.26, "control": 0.13}
+"""Each group's median framewise displacement, in mm."""
+_ARTEFACT_PER_MM = 4
+
 
 def run_demo(options: DemoOptions) -> list[Study]:
-    """Return the fMRI study and the EEG study."""
+    """Return the fMRI study, the EEG study, and a study in which only head motion differs."""
     data = options.out / "simulated-data"
     _simulate(data, options)
     connectomes = fmri.prepare(
@@ -79,19 +85,43 @@ def run_demo(options: DemoOptions) -> list[Study]:
         device=options.device,
         overwrite=options.overwrite,
     )
-    return [fmri_study, eeg_study]
+    return [fmri_study, eeg_study, _study_of_motion(data, options)]
+
+
+def _study_of_motion(data: Path, options: DemoOptions) -> Study:
+    cohort = fmri.prepare(
+        data / "motion",
+        participants=[data / "motion-participants.tsv"],
+        out=options.out / "simulated-motion",
+        cite=_CREDIT,
+        jobs=1,
+        overwrite=options.overwrite,
+    )
+    return fmri.study(
+        cohort,
+        target="diagnosis",
+        out=options.out / "confounded-study",
+        C=1,
+        gamma="scale",
+        permutations=199,
+        seed=options.seed,
+        jobs=1,  # it is over before a worker could start
+        device=options.device,
+        overwrite=options.overwrite,
+    )
 
 
 def _simulate(folder: Path, options: DemoOptions) -> None:
-    """Write both kinds of data, unless an earlier demo has."""
+    """Write all the data, unless an earlier demo has."""
     recorded = {"seed": options.seed}
     with write_folder(
         folder, Kind.SIMULATION, recorded, fingerprint=None, overwrite=options.overwrite
     ) as draft:
         if options.overwrite or not draft.finished:
-            fmri_rng, eeg_rng = np.random.default_rng(options.seed).spawn(2)
+            fmri_rng, eeg_rng, motion_rng = np.random.default_rng(options.seed).spawn(3)
             _simulate_fmri(draft, fmri_rng)
             _simulate_eeg(draft, eeg_rng)
+            _simulate_motion(draft, motion_rng)
             draft.publish()
 
 
@@ -119,6 +149,18 @@ def _simulate_fmri(draft: Draft, rng: np.random.Generator) -> None:
         stem = f"fmri/{person}/func/{person}_task-rest"
         image.to_filename(draft.file(f"{stem}_space-MNI152NLin2009aSym_desc-preproc_bold.nii.gz"))
         draft.table(f"{stem}_desc-confounds_timeseries", confounds)
+
+
+def _simulate_motion(draft: Draft, rng: np.random.Generator) -> None:
+    """Write a table, and time series in which moving adds one signal to every parcel."""
+    table = signals.people(_MOTION_PEOPLE, rng)
+    diagnosis = table.pop("group").replace("planted", "patient")
+    motion = diagnosis.map(_TYPICAL_MOTION) * rng.lognormal(0, 0.35, len(table))
+    draft.table("motion-participants", table.assign(diagnosis=diagnosis, mean_fd=motion.round(3)))
+    for person, mean_fd in zip(table[ID], motion, strict=True):
+        series = signals.parcel_series(_VOLUMES[1], _MOTION_PARCELS, [], 0.0, rng)
+        artefact = _ARTEFACT_PER_MM * mean_fd * rng.standard_normal((len(series), 1))
+        np.save(draft.file(f"motion/{person}.npy"), series + artefact)
 
 
 def _simulate_eeg(draft: Draft, rng: np.random.Generator) -> None:

@@ -20,6 +20,8 @@ class Nuisance(NamedTuple):
     """Each person's number from `person_keys`. Without them, a person is known by their row."""
     sketch: np.ndarray | None = None
     """(people, a few hundred values) that stand for all the features, if those come in blocks."""
+    sites: np.ndarray | None = None
+    """A code for each person's site, or -1, if sites are levelled by training people alone."""
 
     @classmethod
     def none(cls, n_people: int) -> "Nuisance":
@@ -28,7 +30,7 @@ class Nuisance(NamedTuple):
 
     def take(self, people: np.ndarray) -> "Nuisance":
         """Return that of some of the people."""
-        optional = (self.batches, self.keys, self.sketch)
+        optional = (self.batches, self.keys, self.sketch, self.sites)
         taken = (None if array is None else array[people] for array in optional)
         return Nuisance(self.covariates[people], *taken)
 
@@ -36,7 +38,8 @@ class Nuisance(NamedTuple):
         """Append other people. One whose batch has a code in use here joins that batch."""
         covariates = np.vstack([self.covariates, other.covariates])
         batches, keys = _joined(self.batches, other.batches), _joined(self.keys, other.keys)
-        return Nuisance(covariates, batches, keys, _joined(self.sketch, other.sketch))
+        sketch, sites = _joined(self.sketch, other.sketch), _joined(self.sites, other.sites)
+        return Nuisance(covariates, batches, keys, sketch, sites)
 
 
 def person_keys(identities: Iterable[bytes]) -> np.ndarray:

@@ -9,6 +9,8 @@ from neurotrait.stats.nuisance import FEWEST_IN_BATCH, Nuisance, person_keys
 
 # Each round leaves, of a covariate's effect, about the share of people whose value is missing.
 _ADJUSTING_ROUNDS = 8
+# A site's variance leans towards that of all sites, as if this many more people had shown it.
+_PRIOR_PEOPLE = 10
 
 
 def standardise(features: Tensor, nuisance: Nuisance, n_train: int) -> Tensor:
@@ -59,6 +61,8 @@ def _harmonised_with_regressors(
     covariates = nuisance.covariates
     if nuisance.batches is not None:
         features, covariates = _harmonise(features, covariates, nuisance.batches, n_train)
+    elif nuisance.sites is not None:
+        features, covariates = _level_sites(features, covariates, nuisance.sites, n_train)
     if not covariates.shape[1]:
         return features, covariates
     centred = covariates - covariates[:n_train].mean(0)
@@ -114,6 +118,37 @@ def _harmonise(
         # The batch's mean age, say, has left its features, and must not be removed again.
         covariates[rows] -= covariates[rows[:n_reference]].mean(0)
     return features, covariates
+
+
+def _level_sites(
+    features: Tensor, covariates: np.ndarray, sites: np.ndarray, n_train: int
+) -> tuple[Tensor, np.ndarray]:
+    """Standardise each site by its training people, or if it has too few, by those of all sites.
+
+    Unlike harmonising, this learns nothing from the others, so it can serve one new person.
+    """
+    codes, sizes = np.unique(sites[:n_train], return_counts=True)
+    members = sites[:, None] == codes[(sizes >= FEWEST_IN_BATCH) & (codes >= 0)]
+    if not members.any():
+        return features, covariates
+    # The last column is for everyone else, and is learned from all training people.
+    applies_to = np.column_stack([members, ~members.any(1)])
+    learned_from = np.column_stack([members, np.ones(len(sites))])[:n_train].T
+    covariate_means = learned_from @ covariates[:n_train] / learned_from.sum(1, keepdims=True)
+
+    centre = features[:n_train].nanmean(0)
+    values = features - centre
+    training, weights = values[:n_train].nan_to_num(0.0), values.new_tensor(learned_from)
+    counts = weights @ values[:n_train].isfinite().to(values.dtype)
+    means = weights @ training / counts.clamp(min=1)
+    squares = (weights @ training.square() - counts * means.square()).clamp_(min=0)
+    freedom = (counts - 1).clamp_(min=0)
+    within = squares[:-1].sum(0) / freedom[:-1].sum(0).clamp_(min=1)
+    variances = (squares + _PRIOR_PEOPLE * within) / (freedom + _PRIOR_PEOPLE)
+
+    rows = torch.from_numpy(applies_to.argmax(1)).to(values.device)
+    values.sub_(means[rows]).mul_(_inverse(variances.sqrt_(), centre)[rows])
+    return values, covariates - applies_to @ covariate_means
 
 
 def _inverse(deviation: Tensor, centre: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ def _main_job(
     note_sites_without_training(cases, notes)
     tests = {}
     for arm in arms.tests:
-        nuisance = nuisance_in_test_cohort(arm.sample.cases(), cases, notes)
+        nuisance = nuisance_in_test_cohort(arm, arms.training, notes)
         tests[arm.name] = Inputs(analysis.data(arm), nuisance)
     return Job(
         name=MAIN_JOB,

@@ -4,12 +4,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from neurotrait.errors import counted
 from neurotrait.fmri.summary import FmriSummary, MapSummary
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.fmri import interpretation
 from neurotrait.reporting.fmri import study_figures as figures
-from neurotrait.reporting.words import Answer, chance_phrase, measure_name
 from neurotrait.storage.folders import Study
 from neurotrait.study.summary import read_summary
 from neurotrait.study.targets import Target, stored_target
@@ -26,37 +24,6 @@ class Arm(NamedTuple):
     """How many people were scored."""
     result: MapSummary
     """Its part of the study's summary."""
-
-
-def answer(study: Study) -> Answer:
-    """Say in how many parcels the trait is detectable, and how accurately."""
-    summary = read_summary(study, FmriSummary)
-    trait = stored_target(summary).in_words()
-    scores = _held_out_scores(study, summary)
-    test_scores = _test_scores(summary)
-    if summary.threshold is None:
-        return Answer(
-            f"{trait} was not tested against chance.",
-            f"{scores}{test_scores} A verdict needs 19 permutations; 999 make it stable.",
-        )
-    if summary.threshold >= 1:
-        return Answer(
-            f"{trait} could not be tested in so small a sample.",
-            f"{scores}{test_scores} Permuted labels also reach 100%, so no parcel can count.",
-        )
-    permutations = counted(summary.n_permutations, "permutation")
-    evidence = (
-        f"{scores} A parcel counts if it exceeds {summary.threshold:.1%}, which the best of all "
-        f"parcels does in at most 5% of {permutations} of the labels.{test_scores}"
-    )
-    parcels = counted(summary.n_parcels, "parcel")
-    if summary.n_significant:
-        verdict = f"{trait} is detectable in {summary.n_significant:,} of {parcels}."
-        return Answer(verdict, evidence)
-    return Answer(
-        f"{trait} was not detected in any of {parcels}.",
-        f"{evidence} A small effect can go undetected in a sample of this size.",
-    )
 
 
 def content(study: Study) -> dict[str, Any]:
@@ -103,36 +70,6 @@ def _ranked_parcels(study: Study, target: Target) -> pd.DataFrame:
     """Return the parcels that were scored, the best first."""
     parcels = study.parcels.dropna(subset=target.measure)
     return parcels.sort_values(target.measure, ascending=False, kind="stable")
-
-
-def _held_out_scores(study: Study, summary: FmriSummary) -> str:
-    """State the parcels' mean score, and the best one."""
-    target = stored_target(summary)
-    people = counted(count_scored(study, summary), "person")
-    best = _ranked_parcels(study, target).iloc[0]
-    best_parcel = f"parcel {best['parcel']}"
-    if best["name"] != str(best["parcel"]):
-        best_parcel += f" ({best['name']})"
-    return (
-        f"In {people}, held-out {measure_name(target)} averages "
-        f"{summary.balanced_accuracy:.1%} over {counted(summary.n_parcels, 'parcel')}, "
-        f"{chance_phrase(summary, summary.permuted_mean)}. "
-        f"The highest is {best[target.measure]:.1%}, in {best_parcel}."
-    )
-
-
-def _test_scores(summary: FmriSummary) -> str:
-    """Give a sentence for each test cohort, each with a space before it."""
-    text = ""
-    for test in summary.tests:
-        text += (
-            f" In the test cohort {test.name} ({counted(test.n_participants, 'person')}) "
-            f"the mean is {test.balanced_accuracy:.1%}"
-        )
-        if summary.n_significant is not None:
-            text += f", and {test.n_significant} of {test.n_parcels} count"
-        text += "."
-    return text
 
 
 def _arms(study: Study, summary: FmriSummary) -> list[Arm]:

@@ -13,7 +13,7 @@ from neurotrait.stats.permutations import can_move
 from neurotrait.stats.strata import crossed, linked
 from neurotrait.study.people.sample import NEAR_COPY_OF, Covariate, Sample
 from neurotrait.tables.ids import ID
-from neurotrait.tables.measures import family_column, site_column
+from neurotrait.tables.measures import days_of, family_column, site_column
 
 
 def with_default_controls(
@@ -127,6 +127,7 @@ def _uneven_sites(sample: Sample) -> tuple[str, ...]:
         return ()
     sites = dict.fromkeys([sample.pool, sample.blocks])
     names = [name for name in sample.block_columns if name in sites and name not in sample.adjust]
+    names = [name for name in names if not days_of(sample.table[name]).count()]
     learners = sample.cases().take(~sample.cases().set_aside)
     if not names or learners.table.empty:
         return ()

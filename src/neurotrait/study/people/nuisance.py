@@ -7,13 +7,13 @@ from neurotrait.cohorts.origins import coding_pairs, sources_of, unexplained
 from neurotrait.errors import InputError, counted
 from neurotrait.notes import Notes
 from neurotrait.stats.nuisance import FEWEST_IN_BATCH, Nuisance, person_keys
-from neurotrait.storage.folders import Study
+from neurotrait.storage.folders import Cohort, Study
 from neurotrait.study.people.arms import Arm
 from neurotrait.study.people.sample import Covariate, Sample
 from neurotrait.tables.codes import value_keys
 from neurotrait.tables.ids import ID
 from neurotrait.tables.numbers import numbers
-from neurotrait.tables.participants import COHORT
+from neurotrait.tables.participants import COHORT, find_column, has_column
 
 FEWEST_AT_NEW_SITE = 20
 
@@ -35,10 +35,12 @@ def note_sites_without_training(sample: Sample, notes: Notes) -> None:
         )
 
 
-def nuisance_in_test_cohort(sample: Sample, training: Sample, notes: Notes) -> Nuisance:
+def nuisance_in_test_cohort(test: Arm, training_arm: Arm, notes: Notes) -> Nuisance:
     """Return what to remove from a test cohort, whose batches are standardised by themselves."""
+    sample, training = test.sample.cases(), training_arm.sample.cases()
     if sample.harmonise is None:
-        return _nuisance(sample, training, notes)
+        shares_sites = _share_a_source(training_arm.cohort, test.cohort)
+        return _nuisance(sample, training, notes, shares_sites=shares_sites)
     batches = -1 - _batches(sample, sample.harmonise)  # codes that no training batch has
     notes.add(
         f"With --harmonise {sample.harmonise}, test people were standardised among themselves. "
@@ -55,7 +57,8 @@ def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Note
     """
     column, table = new.sample.harmonise, new.sample.table
     if column is None or training.harmonise is None:
-        return _nuisance(new.sample, training, notes)
+        shares_sites = _share_a_source(study, new.cohort)
+        return _nuisance(new.sample, training, notes, shares_sites=shares_sites)
     training_sites = pd.factorize(value_keys(training.table[training.harmonise]))[1]
     batches = training_sites.get_indexer(_sites_as_in_training(new, column, study))
     batches[np.isin(batches, _batches_without_training(training, training.harmonise))] = -1
@@ -71,10 +74,36 @@ def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Note
 
 
 def _nuisance(
-    sample: Sample, training: Sample, notes: Notes, batches: np.ndarray | None = None
+    sample: Sample,
+    training: Sample,
+    notes: Notes,
+    batches: np.ndarray | None = None,
+    *,
+    shares_sites: bool = True,
 ) -> Nuisance:
     keys = person_keys(name.encode() for name in sample.table[ID])
-    return Nuisance(_covariates(sample, training, notes), batches, keys)
+    sites = None
+    if training.standardised_within:
+        sites = _training_sites(sample, training) if shares_sites else np.full(len(keys), -1)
+    return Nuisance(_covariates(sample, training, notes), batches, keys, sites=sites)
+
+
+def _share_a_source(training: Cohort | Study, other: Cohort) -> bool:
+    """Whether equal names of sites are the same sites. Every cohort may have a site 1."""
+    return not set(sources_of(training).values()).isdisjoint(sources_of(other).values())
+
+
+def _training_sites(sample: Sample, training: Sample) -> np.ndarray:
+    """Return the code that each person's site has among the training people, or -1."""
+    columns = training.standardised_within
+    if not all(has_column(sample.table, name) for name in columns):
+        return np.full(len(sample.table), -1)
+
+    def sites_of(table: pd.DataFrame) -> pd.MultiIndex:
+        keys = [table[find_column(table, name, "")] for name in columns]
+        return pd.MultiIndex.from_arrays([value_keys(cells).fillna("") for cells in keys])
+
+    return sites_of(training.table).unique().get_indexer(sites_of(sample.table))
 
 
 def _covariates(sample: Sample, training: Sample, notes: Notes) -> np.ndarray:
