@@ -31,7 +31,7 @@ _AUGMENTATION_SECONDS = 6e-8
 # What a window costs to validate on, and to test with its gradients and without each band,
 # beside one training step.
 _VALIDATION_COST = 0.35
-_TEST_COST = 3.5
+_TEST_COST = 4.0
 
 State = dict[str, Tensor]
 

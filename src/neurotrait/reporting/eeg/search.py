@@ -25,7 +25,7 @@ def answer(study: Study) -> Answer:
         f"It reached a {measure} of {summary.balanced_accuracy:.1%} in the validation set of "
         f"{validation_people}. That score is too optimistic to report, because the search chose "
         f"the trial by it. The search left a test set of {untouched_people} unseen. For a score "
-        "that you can report, run eeg study on the same cohort and target with these options: "
+        "that you can report, run eeg study on the same people and target with these options: "
         f"{_flags_of_best_trial(summary, options)}",
     )
 
