@@ -1,7 +1,8 @@
 """Measure the error rate of every p-value and interval, and the power of the tests.
 
 A false-positive rate is a fault if its lower bound, Bonferroni-adjusted over all rates, exceeds 5%.
-Coverage is a fault under 93%. The exit status is 1 if there is any.
+Coverage is a fault under 93%, and so is a default study with under 90% of the power that the best
+manual options have. The exit status is 1 if there is any.
 """
 
 import argparse
@@ -12,17 +13,24 @@ from typing import NamedTuple
 
 import common  # noqa: F401  (first, as it limits the threads)
 import loky
+import null_head_maps
+import null_studies
+import null_verdicts
 import numpy as np
 import pandas as pd
-from null_studies import DESIGNS, Finding, Interval
+from outcomes import DEFAULT, Finding, Interval
 from scipy import stats
+
+DESIGNS = null_studies.DESIGNS | null_head_maps.DESIGNS | null_verdicts.DESIGNS
 
 FALSE_POSITIVES = "false positives"
 COVERAGE = "coverage"
 POWER = "power"
 
+
 _MOST_FALSE_POSITIVES = 0.05
 _LEAST_COVERAGE = 0.93
+_LEAST_SHARE_OF_POWER = 0.9
 _RISK_OF_FALSE_FAULT = 0.05
 
 
@@ -80,7 +88,9 @@ def judge(tallies):
     bounds = np.array([test.proportion_ci(confidence).low for test in tests])
     errs_too_often = is_error_rate & (bounds > _MOST_FALSE_POSITIVES)
     covers_too_rarely = (table["kind"] == COVERAGE) & (table["rate"] < _LEAST_COVERAGE)
-    table["fault"] = errs_too_often | covers_too_rarely
+    best = table.groupby("design")["rate"].transform("max")
+    lacks_power = (table["outcome"] == DEFAULT) & (table["rate"] < _LEAST_SHARE_OF_POWER * best)
+    table["fault"] = errs_too_often | covers_too_rarely | lacks_power
     return table
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from in_memory import UnalteredWindows, run_model
 from null_samples import positives_first
-from null_studies import Finding
+from outcomes import Finding
 from scipy import fft
 
 from neurotrait.eeg.interpreting.band_removal import band_removal

@@ -7,7 +7,6 @@ and outcomes marked "not used" show what a plainer method would do.
 
 from dataclasses import asdict, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +26,7 @@ from null_samples import (
     sites,
     split_unevenly,
 )
+from outcomes import Finding, Interval
 from scipy import special, stats
 
 from neurotrait.eeg.models.network import NETWORK
@@ -59,21 +59,6 @@ from neurotrait.study.models import Scores
 _N_FOLDS = 10
 _N_FIXED_PERMUTATIONS = 199
 _CHECKS_SEED = 0
-
-
-class Finding(NamedTuple):
-    """Whether a study reports an effect, and whether it would be right to."""
-
-    is_made: bool
-    is_true: bool = False
-
-
-class Interval(NamedTuple):
-    """A score, and an interval that should cover that score's mean over all studies."""
-
-    value: float
-    low: float
-    high: float
 
 
 def _significant(p, is_true=False):
