@@ -22,7 +22,14 @@ from neurotrait.simulation import signals
 
 _QUICK_FMRI = {"parcels": "1-4", "permutations": 99, "folds": 5, "models": ["none"], "jobs": 1}
 _FIXED_SVM = {"C": 1, "gamma": "scale"}
-_QUICK_EEG = {"seeds": 1, "folds": 2, "epochs": 8, "batch_size": 8, "jobs": 1}
+_QUICK_EEG = {
+    "seeds": 1,
+    "folds": 2,
+    "epochs": 15,
+    "batch_size": 4,
+    "learning_rate": 0.002,
+    "jobs": 1,
+}
 _N_PARCELS = 16
 _NOISE = 0.15
 """The standard deviation of a connection, in Fisher z."""
@@ -182,14 +189,14 @@ def eeg(rng, fault=None, rhythm=0.0):
     is_faulty = rng.random(32) < np.where(labels, 0.9, 0.1)
     recordings = []
     for is_patient, has_fault in zip(labels, is_faulty, strict=True):
-        rate = 128 if has_fault and fault == "rate" else 256
+        rate = 1000 if has_fault and fault == "rate" else 128
         microvolts = signals.eeg_signals(12, rate, ["O1", "O2"], rhythm * is_patient, rng)
         if fault == "flat":
             microvolts[SCALP.index("Pz")] += 40 * np.sin(np.arange(12 * rate) * 20 * np.pi / rate)
             microvolts[SCALP.index("Pz")] *= not has_fault
         if has_fault and fault == "mains":  # a poor contact picks up mains and noise together
             hum = 60 * np.sin(np.arange(12 * rate) * 100 * np.pi / rate)
-            microvolts[::2] += hum + 25 * rng.standard_normal(microvolts[::2].shape)
+            microvolts += hum + 100 * rng.standard_normal(microvolts.shape)
         info = mne.create_info(list(SCALP), rate, "eeg")
         recordings.append(mne.io.RawArray(1e-6 * microvolts, info, verbose="error"))
     return Simulated(_table(labels, rng), recordings)
