@@ -39,11 +39,13 @@ def demo(tmp_path_factory):
 
 def test_the_demo_finds_what_it_planted(demo):
     assert "simulated" in demo.printed
-    planted = re.search(r"among parcels ([\d, ]+)\.", demo.printed)[1]
-    assert f"Found: parcels {planted}." in demo.printed
-    assert "is detectable from the EEG" in demo.printed
-    assert demo.printed.count("Report: ") == 2
-    assert len(list(demo.folder.glob("*-study/report.html"))) == 2
+    planted = re.search(r"parcels ([\d, ]+) are coupled", demo.printed)[1]
+    assert f"The study found the parcels {planted}." in demo.printed
+    verdicts = re.findall(r"(?m)^(Detected|Confounded|Not detected|Inconclusive)\. ", demo.printed)
+    assert verdicts == ["Detected", "Detected", "Confounded"]
+    assert "Caution" not in demo.printed.partition("3. A confound")[0]
+    assert demo.printed.count("Report: ") == 3
+    assert len(list(demo.folder.glob("*-study/report.html"))) == 3
 
 
 def test_the_demos_example_gives_what_it_shows(demo, no_figures, monkeypatch):
@@ -75,7 +77,7 @@ def follow(demo, cli, no_figures, monkeypatch):
 
 
 def test_the_fmri_tutorial(follow):
-    assert "By sex: too few people to tell" in follow("tutorial-fmri.md")
+    assert "too few people to tell whether accuracy differs by sex" in follow("tutorial-fmri.md")
     planted = {4, 13, 22, 27, 35}
     for name in ("first-look", "across-sites"):
         significant = set(Study.open(name).parcels.query("p_fwe <= 0.05")["parcel"])
