@@ -136,6 +136,8 @@ def test_everyone_left_out_is_named():
         ({"target": "group", "adjust": ["age"]}, "'18-38' of p1"),
         ({"target": "group", "adjust": ["volume"]}, "thousands or decimals"),
         ({"target": "group", "adjust": ["group"]}, "remove the target"),
+        ({"target": "group", "blocks": "GROUP"}, "remove the target"),
+        ({"target": "group", "harmonise": "group"}, "remove the target"),
     ],
 )
 def test_bad_samples(choice, message):

@@ -85,6 +85,10 @@ def choose_sample(
     adjusted = {
         find_column(people.table, column_of(typed), "--adjust"): typed for typed in choice.adjust
     }
+    adjustments = [("--adjust", name) for name in adjusted]
+    for option, name in [*adjustments, ("--blocks", blocks), ("--harmonise", harmonise)]:
+        if name == column:
+            raise InputError(f"{option} {column} would remove the target. Name another column.")
     for name in [column, *adjusted, groups, blocks, harmonise, leave_out, pool, *choice.required]:
         if name:
             people = people.having(name)
