@@ -26,6 +26,7 @@ from neurotrait.study.people.controls import (
     without_inseparable_adjustments,
 )
 from neurotrait.study.people.sample import Sample
+from neurotrait.tables.codes import is_known
 from neurotrait.tables.ids import ID
 from neurotrait.tables.measures import site_column
 from neurotrait.tables.numbers import as_floats, is_amount
@@ -79,7 +80,11 @@ class Arm:
     @property
     def subset(self) -> Subset:
         """Its people, for code that has no need of their labels."""
-        return Subset(self.cohort, self.sample.table, self.sample.groups)
+        table, groups = self.sample.table, self.sample.groups
+        if groups:  # having no family is nothing that a training and a test person share
+            known_groups = table[groups].where(is_known(table[groups]), f"unknown in {self.role}")
+            table = table.assign(**{groups: known_groups})
+        return Subset(self.cohort, table, groups)
 
 
 @dataclass(frozen=True)
@@ -244,7 +249,16 @@ def _test_arm(
             f"{cohort.name} has no column {listing(absent)}, so --test-where does not choose "
             "its people by that."
         )
+    sample = _with_families_of(training.sample, sample)
     return Arm(Role.TEST, cohort, _controlled(kind, cohort, sample, options, notes))
+
+
+def _with_families_of(training: Sample, test: Sample) -> Sample:
+    """Use the training cohort's family column, though too few test people may show it to be one."""
+    family = training.groups
+    if not family or "groups" not in training.by_default or not has_column(test.table, family):
+        return test
+    return replace(test, groups=find_column(test.table, family, ""), by_default=("groups",))
 
 
 def _given_test_set(sample: Sample) -> Sample:

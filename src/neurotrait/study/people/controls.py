@@ -32,7 +32,8 @@ def with_default_controls(
         if site:
             sample = replace(sample, blocks=site, by_default=(*sample.by_default, "blocks"))
     if sample.groups is None and not is_off(groups):
-        family = family_column(columns)
+        # Relatives whom a condition left out may be in a test cohort.
+        family = family_column(sample.everyone.filter(columns.columns))
         if family:
             sample = replace(sample, groups=family, by_default=(*sample.by_default, "groups"))
     return sample
