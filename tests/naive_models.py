@@ -124,3 +124,14 @@ def stacked(training_scores, labels, other_scores):
     ridge = RidgeClassifierCV(np.logspace(-2, 6, 17), class_weight="balanced")
     model = make_pipeline(StandardScaler(), ridge).fit(np.transpose(training_scores), labels)
     return model.decision_function(np.transpose(other_scores))
+
+
+def mean_over_sites(measure, truth, outputs, sites):
+    """Score each site that has both classes, and weigh it by the precision of its score."""
+    values, weights = [], []
+    for site in np.unique(sites):
+        labels = truth[sites == site]
+        if labels.any() and not labels.all():
+            values.append(measure(labels, outputs[sites == site]))
+            weights.append(1 / (1 / labels.sum() + 1 / (~labels).sum()))
+    return np.average(values, weights=weights)

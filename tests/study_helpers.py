@@ -87,3 +87,8 @@ def scores_of(predictions, condition):
     scores = predictions.query(condition)["score"].to_numpy()
     assert len(scores) > 0
     return scores
+
+
+def verdict_of(summary):
+    """Return the verdict of a study, a test cohort or an audit, with its two lists of columns."""
+    return summary["verdict"], summary["confounded_by"], summary["to_review"]

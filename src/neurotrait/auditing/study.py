@@ -98,14 +98,22 @@ def _choose_people(
         checked=options.checked_columns,
     )
     sample = choose_sample(table[table[ID].isin(scored_ids)], choice, notes)
+    sample = replace(sample, measured=training.measured, inseparable=_given_up(summary, options))
     sample = with_default_controls(sample, options.blocks, options.groups, options.ignore)
-    sample = with_possible_blocks(replace(sample, measured=training.measured))
+    sample = with_possible_blocks(sample)
     if not cohort and summary.cohort_fingerprint:  # else the study kept every column
         notes.add(
             "The study's cohort was not found, so its other columns were not screened. Give its "
             "folder as --participants."
         )
     return sample
+
+
+def _given_up(summary: StudySummary, options: AuditOptions) -> tuple[str, ...]:
+    """Name the inseparable columns that the user chose, which an audit would not find by itself."""
+    named_again = {column_of(typed).casefold() for typed in options.confound}
+    chosen = [name for name in summary.inseparable if summary.nuisance[name] == "named"]
+    return tuple(name for name in chosen if name.casefold() not in named_again)
 
 
 def _as_folder(participants: Table | None) -> Path | None:
