@@ -211,8 +211,10 @@ def test_a_label_that_mostly_tells_a_pools_members_apart_is_no_finding(pool, tmp
     is_exception = np.arange(len(IS_HOME)) % 10 == 0
     people = pool.participants[["participant_id"]].assign(label=~IS_HOME ^ is_exception)
     study = fmri.study(pool, participants=people, out=tmp_path, **PERMUTED | {"target": "label"})
-    assert study.summary["balanced_accuracy"] > 0.8
+    assert study.table("models").set_index("model")["pooled"]["parcel_mean"] > 0.8
+    assert study.summary["balanced_accuracy"] == pytest.approx(0.5, abs=0.05)
     assert study.summary["n_significant"] == 0
+    assert study.summary["confounded_by"] == ["cohort"]
 
 
 def test_a_pools_people_are_known_again(home, away, pool, tmp_path):

@@ -31,7 +31,8 @@ def test_planted_parcels_are_found_with_tuning(fmri_cohort, tmp_path, device):
 
 @pytest.mark.usefixtures("no_figures")
 def test_tables_equal_a_scikit_learn_pipeline(fmri_cohort, tmp_path):
-    study = fmri.study(fmri_cohort, out=tmp_path, permutations=19, parcels="2-3,7", **FIXED)
+    options = FIXED | {"permutations": 19, "parcels": "2-3,7", "blocks": "none"}
+    study = fmri.study(fmri_cohort, out=tmp_path, **options)
     model = make_pipeline(StandardScaler(), SVC(gamma=1 / 11, class_weight="balanced"))
     ids = fmri_cohort.participants["participant_id"].tolist()
     null = study.table("null")["max_balanced_accuracy"]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from naive_models import NaiveSvm, libsvm
+from naive_models import NaiveSvm, libsvm, mean_over_sites
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
@@ -15,6 +15,7 @@ from study_helpers import exact_svm
 from neurotrait.fmri.models import svm
 from neurotrait.fmri.models.classifier import CrossValidation, cross_validate
 from neurotrait.stats.nuisance import Nuisance
+from neurotrait.stats.permutations import permute_labels
 from neurotrait.stats.splits import draw_folds, inner_splits
 
 GRID = list(product([1, 4, 16], [1 / 16, 1 / 4, 1]))
@@ -149,3 +150,37 @@ def test_tuned_adjusted_cross_validation_equals_a_naive_loop(n_folds, device):
 
     decisions, _ = cross_validate_naively(NaiveSvm(features, permuted, age), plan)
     assert outcome.accuracies[1] == pytest.approx(balanced_accuracy_score(permuted, decisions > 0))
+
+
+@pytest.mark.parametrize("n_only_training", [0, 30])
+def test_every_labellings_accuracy_within_sites_equals_a_naive_loop(n_only_training, device):
+    features, labels = simulated(90, 0.4)
+    rng = np.random.default_rng(0)
+    sites = np.where(labels, rng.choice(3, 90, p=[0.6, 0.3, 0.1]), rng.integers(4, size=90))
+    features += 0.5 * sites[:, None]
+    people = np.arange(90)
+    folds = draw_folds(sites, people, 3, rng)
+    folds[rng.permutation(90)[:n_only_training]] = -1
+    scored = folds >= 0
+    plan = CrossValidation(
+        labellings=permute_labels(labels, people, 2 * sites + scored, 3, rng),
+        nuisance=Nuisance(np.empty((90, 0))),
+        folds=folds,
+        learners=np.ones(90, bool),
+        inner=(),
+        Cs=[1],
+        gammas=[1 / 30],
+        sites=sites[scored],
+    )
+    with exact_svm():
+        accuracies = cross_validate(lambda: [features], plan, device).accuracies
+
+    for labelling, accuracy in zip(plan.labellings, accuracies, strict=True):
+        naive = NaiveSvm(features, labelling, np.empty((90, 0)))
+        by_fold = [naive.scores(folds != fold, plan.grid[0]) for fold in range(3)]
+        predicted = np.choose(folds.clip(0), by_fold)[scored] > 0
+        expected = mean_over_sites(
+            balanced_accuracy_score, labelling[scored], predicted, plan.sites
+        )
+        assert accuracy == pytest.approx(expected)
+        assert accuracy != pytest.approx(balanced_accuracy_score(labelling[scored], predicted))

@@ -45,7 +45,7 @@ def test_transfer_whole_brain_stability_and_predict(fmri_cohort, simulate, devic
     monkeypatch.setattr("neurotrait.fmri.features.connections.block_width", lambda cohorts: 20)
     other = prepare_series(*simulate(seed=1), "other")
     options = {"target": "group", "adjust": "age", "folds": 4, "permutations": 39, "device": device}
-    study = fmri.study(fmri_cohort, test=[other], out="study", **options)
+    study = fmri.study(fmri_cohort, test=[other], blocks="none", out="study", **options)
     assert significant(study.parcels, "p_fwe_other") == PLANTED
 
     z = connectomes(fmri_cohort, other)
@@ -91,7 +91,7 @@ def test_whole_brain_cross_validation_and_the_sample_table(simulate):
     table, series = simulate(seed=1)
     table["mean_fd"] = table["age"] / 500 + np.where(table["group"] == "planted", 0.2, 0)
     cohort = prepare_series(table, series, "cohort")
-    study = fmri.study(cohort, out="study", **UNTUNED)
+    study = fmri.study(cohort, blocks="none", out="study", **UNTUNED)
     labels = is_planted(cohort)
 
     rows = study.table("model_predictions").query("model == 'whole_brain'")

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 
-from neurotrait.stats.permutations import can_move, p_values, permute_labels, threshold
+from neurotrait.stats.permutations import (
+    can_move,
+    corrected_p,
+    fixed_p,
+    p_values,
+    permute_labels,
+    threshold,
+    unit_shapes,
+)
 
 
 def test_permutations_are_uniform_within_blocks():
@@ -16,6 +24,20 @@ def test_permutations_are_uniform_within_blocks():
     assert (distinct[:, blocks == 0].sum(1) == 1).all()
     assert len(distinct) == 4 * 3
     assert np.abs(counts - 300).max() < 60
+
+
+def test_people_without_relatives_are_permuted_as_units_of_any_size_are():
+    """They take a quicker way, which must give the same labellings for the same seed."""
+    rows = np.arange(60)
+    units, blocks = default_rng(1).permutation(60), default_rng(2).integers(5, size=60)
+    labellings = permute_labels(rows, units, blocks, 20, default_rng(0))
+
+    rng, shapes = default_rng(0), unit_shapes(units, blocks)
+    slots = np.lexsort((blocks, units, shapes))
+    for labelling in labellings[1:]:
+        unit_order = rng.permutation(60)[units]
+        donors = np.lexsort((rng.permutation(60), blocks, unit_order, shapes))
+        assert labelling[slots].tolist() == donors.tolist()
 
 
 def test_families_swap_labels_whole_and_only_with_their_size():
@@ -57,3 +79,14 @@ def test_p_values_and_threshold_agree_with_counting(count):
         assert p.min() > 0.05
     else:
         assert ((p <= 0.05) == (scores > limit)).all()
+
+
+@pytest.mark.parametrize("cross_validated", [False, True])
+def test_a_family_of_equal_tests_costs_nothing_and_one_of_others_does(cross_validated):
+    statistics = default_rng(0).normal(3, 2, (10, 1000))
+    statistics[0, 0] = 8
+    alone = fixed_p(statistics[0], cross_validated=cross_validated)
+    copies = corrected_p(statistics[[0, 0, 0]], cross_validated=cross_validated)
+    assert copies == pytest.approx(alone, abs=0.002)
+    among_others = corrected_p(statistics, cross_validated=cross_validated)[0]
+    assert among_others == pytest.approx(1 - (1 - alone) ** 10, abs=0.06)

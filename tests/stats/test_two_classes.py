@@ -1,13 +1,17 @@
 """Scores of two classes against scikit-learn, and their intervals against simulation."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from naive_models import mean_over_sites
 from numpy.random import default_rng
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_score, roc_auc_score
 
 from neurotrait.stats import two_classes
 from neurotrait.stats.intervals import People
+from neurotrait.stats.permutations import permute_labels
 
 
 def separate_test_set(truth):
@@ -66,18 +70,68 @@ def test_one_class_has_no_estimate(scores):
     assert np.isnan(two_classes.estimate_auc(people, scores).value)
 
 
-def test_blocks_weigh_by_their_precision_and_one_with_one_class_not_at_all(truth, scores):
-    predicted = scores[0] > 0
-    blocks = np.where(np.arange(50) < 15, 0, 1)
-    blocks[np.flatnonzero(~truth)[-6:]] = 2
-    accuracies, weights = [], []
-    for block in (0, 1):
-        labels = truth[blocks == block]
-        accuracies.append(balanced_accuracy_score(labels, predicted[blocks == block]))
-        weights.append(1 / (1 / labels.sum() + 1 / (~labels).sum()))
-    within = two_classes.balanced_accuracy_within(truth, predicted, blocks)
-    assert within == pytest.approx(np.average(accuracies, weights=weights))
-    assert np.isnan(two_classes.balanced_accuracy_within(truth, predicted, truth.astype(int)))
+@pytest.fixture
+def sites(truth):
+    """Three sites of unlike sizes and mixes, and a fourth that has only negative people."""
+    sites = np.repeat([7, 3, 12], [10, 15, 25])
+    sites[np.flatnonzero(~truth)[-6:]] = 5
+    return sites
+
+
+def test_scores_within_sites_equal_a_loop_over_the_sites(truth, scores, sites):
+    scores = scores + 0.2 * (sites - 7)
+    votes = scores > 0
+    people = separate_test_set(truth).within(sites)
+
+    def expected(measure, outputs):
+        return np.array([mean_over_sites(measure, truth, row, sites) for row in outputs])
+
+    accuracies = expected(balanced_accuracy_score, votes)
+    accuracy = two_classes.estimate_balanced_accuracy(people, votes.mean(0))
+    assert accuracy.value == pytest.approx(accuracies.mean())
+    assert accuracy.centre == pytest.approx(accuracy.value, abs=0.05)
+    assert two_classes.balanced_accuracy(truth, votes.mean(0)) != pytest.approx(accuracy.value)
+    for label, by_model in zip((True, False), two_classes.recalls(people, votes), strict=True):
+        recalls = expected(partial(recall_score, pos_label=label), votes)
+        np.testing.assert_allclose(by_model, recalls)
+        recall = two_classes.estimate_recall(people, votes.mean(0), label)
+        assert recall.value == pytest.approx(recalls.mean())
+    auc = two_classes.estimate_auc(people, scores)
+    assert auc.value == pytest.approx(expected(roc_auc_score, scores).mean())
+    advantage = two_classes.estimate_advantage(people, 1.0 * votes[1], 1.0 * votes[0])
+    assert advantage.value == pytest.approx(accuracies[1] - accuracies[0])
+
+
+def test_permuted_scores_within_sites_are_exact_and_so_are_their_ties(truth, scores, sites):
+    """Rounding must not put a permutation just under an equal observed score."""
+    labellings = permute_labels(truth, np.arange(50), sites, 300, default_rng(0))
+    votes = scores > 0
+    table = two_classes.balanced_accuracies(labellings, votes, sites)
+    expected = mean_over_sites(balanced_accuracy_score, labellings[1], votes[2], sites)
+    assert table[2, 1] == pytest.approx(expected)
+    for row, predicted in zip(table, votes, strict=True):
+        # Every site keeps its mix, so the true positives alone decide the score.
+        assert len(set(row)) == len(set(labellings.astype(int) @ predicted))
+    by_site_alone = np.array([sites == 3, sites > 4, sites > 0])
+    assert (two_classes.balanced_accuracies(labellings, by_site_alone, sites) == 0.5).all()
+
+
+def test_people_are_scored_over_everyone_unless_sites_allow_a_comparison(truth, sites):
+    people = separate_test_set(truth)
+    assert people.within(np.zeros(50, int)).blocks is None
+    assert people.within(truth.astype(int)).blocks is None
+    assert people.within(sites).take(np.arange(8, 12)).blocks.tolist() == sites[8:12].tolist()
+
+
+def test_the_error_within_sites_equals_the_spread_of_new_samples():
+    rng = default_rng(0)
+    sites = np.repeat([0, 1, 2], 200)
+    truth = np.arange(600) % 200 < np.array([20, 100, 170])[sites]
+    people = separate_test_set(truth).within(sites)
+    predictions = truth == (rng.random((2000, 600)) < 0.7)
+    spread = two_classes.balanced_accuracies(truth[None], predictions, sites).std()
+    estimates = [two_classes.estimate_balanced_accuracy(people, 1.0 * p) for p in predictions[:20]]
+    assert np.mean([estimate.error for estimate in estimates]) == pytest.approx(spread, rel=0.06)
 
 
 def test_errors_equal_the_bootstrap():

@@ -57,6 +57,26 @@ def test_an_old_folder_has_all_of_todays_options_and_columns(stored, originals, 
 
 
 @old_formats
+@pytest.mark.parametrize(
+    ("name", "recorded", "verdict", "obstacle"),
+    [
+        ("fmri-study", {"n_significant": 2}, "inconclusive", "not_checked"),
+        ("fmri-study", {"n_significant": 0}, "not_detected", None),
+        ("fmri-study", {"n_significant": None}, "inconclusive", "too_few_permutations"),
+        ("eeg-study", {"ci_low": 0.6, "p": 0.01}, "inconclusive", "not_checked"),
+        ("eeg-study", {"ci_low": 0.6, "p": None}, "inconclusive", "not_checked"),
+        ("eeg-study", {"ci_low": 0.6, "p": 0.2}, "not_detected", None),
+        ("eeg-study", {"ci_low": 0.4, "p": 0.01}, "not_detected", None),
+    ],
+)
+def test_an_old_study_is_never_called_detected(stored, name, recorded, verdict, obstacle):
+    edit_summary(stored / name, **recorded)
+    summary = Study.open(stored / name).summary
+    assert (summary["verdict"], summary["inconclusive_because"]) == (verdict, obstacle)
+    assert summary["confounded_by"] == summary["to_review"] == []
+
+
+@old_formats
 def test_an_old_eeg_cohort_had_no_band_and_no_interpolation(stored):
     cohort = Cohort.open(stored / "eeg-cohort")
     copy_in_study = Study.open(stored / "eeg-study").summary["cohort_summary"]

@@ -85,6 +85,12 @@ def test_shared_people_stop_a_study_that_is_not_told_where_to_drop_them(overlapp
         fmri.study(home, test=away, out="study", **SMALLEST)
 
 
+def without_selection(summary):
+    """Blank what tells how a study's people were chosen."""
+    tests = [test | {"where": None} for test in summary["tests"]]
+    return summary | {"notes": None, "where": None, "tests": tests}
+
+
 @pytest.mark.parametrize(
     ("side", "condition_option", "reason"),
     [("training", "where", "also in away"), ("test", "test_where", "also in home")],
@@ -104,7 +110,7 @@ def test_dropping_shared_people_equals_leaving_them_out_by_hand(
     assert "stability.tsv" in dropped.manifest["files"]
     for name in set(dropped.manifest["files"]) - {"excluded.tsv", "summary.json"}:
         assert dropped.file(name).read_bytes() == by_hand.file(name).read_bytes(), name
-    assert dropped.summary | {"notes": []} == by_hand.summary | {"notes": []}
+    assert without_selection(dropped.summary) == without_selection(by_hand.summary)
     assert dropped.excluded["participant_id"].tolist() == SHARED_IDS[side]
     assert set(dropped.excluded["reason"]) == {reason}
     assert any(note.endswith(f"as {reason}: 3 people.") for note in dropped.summary["notes"])

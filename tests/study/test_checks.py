@@ -60,7 +60,7 @@ def test_a_leaning_model_is_flagged_and_a_clean_one_cleared(
     audit, signal, leak, leans_on_age, knows_more, words
 ):
     study = audit(predictions(signal=signal, leak=leak), confound="age")
-    (row,) = study.table("confounds").itertuples()
+    (row,) = study.table("confounds").query("confound == 'age'").itertuples()
     assert (row.p_partial <= 0.05) == leans_on_age
     assert (row.p_full <= 0.05) == knows_more
     page = study.report.read_text("utf-8")
@@ -168,7 +168,7 @@ def test_auditing_a_study_gives_its_own_checks(fmri_cohort, tmp_path, cli):
     audited = neurotrait.Study.open(tmp_path / "audit")
     pd.testing.assert_frame_equal(audited.table("subgroups"), study.table("subgroups"))
     in_study = study.table("confounds").query("model == 'parcel_mean'")
-    assert in_study["confound"].tolist() == ["age", "site"]
+    assert in_study["confound"].tolist() == ["age", "site", "n_volumes"]
     assert audited.table("confounds")["p_partial"].tolist() == in_study["p_partial"].tolist()
 
 
@@ -199,10 +199,11 @@ def test_a_models_own_columns_pairs_and_folds_are_no_confounds(audit):
     assert "not tested: probability" in study.report.read_text("utf-8")
 
 
-def test_blocks_that_hold_one_class_each_are_refused(audit):
+@pytest.mark.usefixtures("no_figures")
+def test_blocks_that_repeat_the_target_confound_it(audit):
     table = predictions()
-    with pytest.raises(InputError, match="truth cannot be told from ward"):
-        audit(table.assign(ward=table["truth"]), blocks="ward")
+    summary = audit(table.assign(ward=table["truth"]), blocks="ward").summary
+    assert (summary["verdict"], summary["confounded_by"]) == ("confounded", ["ward"])
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -237,8 +238,9 @@ def test_telling_sites_apart_is_not_a_result(audit):
     table["site"] = np.where(table["age"] > 50, "clinic", "campus")
     table["predicted"] = np.where(table["site"] == "clinic", "abnormal", "normal")
     study = audit(table.drop(columns=["score", "age"]), blocks="site")
-    accuracy = study.summary["balanced_accuracy"]
+    accuracy = study.table("models")["pooled"][0]
     assert accuracy > 0.7
+    assert study.summary["balanced_accuracy"] == 0.5
     page = study.report.read_text("utf-8")
     assert f"where chance, given site, is {accuracy:.1%}" in page
     assert "Within each site it is 50.0%" in page

@@ -93,7 +93,7 @@ def check_transfer(study, home, away, trained_at_home):
 
 
 def test_an_added_model_equals_a_naive_loop_and_has_its_title(home, away):
-    study = fmri.study(home, test=away, out="study", **OPTIONS)
+    study = fmri.study(home, test=away, out="study", blocks="none", **OPTIONS)
     rows = study.table("model_predictions").query("model == 'strength' and cohort == 'home'")
     expected = np.full(N_HOME, np.nan)
     for fold in range(1, 5):

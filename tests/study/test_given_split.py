@@ -5,7 +5,15 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from naive_models import NaiveSvm, connectomes, logarithms, parcel_row, stacked, upper_triangles
+from naive_models import (
+    NaiveSvm,
+    connectomes,
+    logarithms,
+    mean_over_sites,
+    parcel_row,
+    stacked,
+    upper_triangles,
+)
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 from study_helpers import (
@@ -183,13 +191,17 @@ def test_the_test_rows_change_no_model(home, away):
 
 
 def naive_accuracies(cohort, train, test):
-    """Return each parcel's balanced accuracy in the `test` people."""
+    """Return each parcel's balanced accuracy in the `test` people, within their sites."""
     z, labels = connectomes(cohort), is_planted(cohort)
+    sites = cohort.participants["site"].to_numpy(str)
     accuracies = []
     for label in range(1, 13):
         scores = NaiveSvm(parcel_row(z, label), labels).scores(train, FIXED_POINT)
-        accuracies.append(balanced_accuracy_score(labels[test], scores[test] > 0))
-    return np.round(accuracies, 12)  # so that equal accuracies tie
+        calls = scores[test] > 0
+        accuracies.append(
+            mean_over_sites(balanced_accuracy_score, labels[test], calls, sites[test])
+        )
+    return np.round(accuracies, 10)  # so that equal accuracies tie
 
 
 def test_the_planted_parcels_are_found_in_the_test_set_alone(home, study):
@@ -236,6 +248,7 @@ def test_an_audit_takes_the_test_rows_for_a_separate_test_set(home, study):
 
     # The study's own interval is that of a separate test set, which is the narrower kind.
     rows = study.predictions.query("parcel == 3")[["participant_id", "truth", "predicted", "score"]]
+    rows = rows.merge(home.participants[["participant_id", "site"]])
     separate = neurotrait.audit(rows, independent=True, out="separate").summary
     parcel = study.parcels.set_index("parcel").loc[3]
     for end in ("ci_low", "ci_high"):

@@ -44,9 +44,9 @@ def test_blocks_stop_a_site_effect_from_passing_as_the_trait(tmp_path, simulate_
     table["trait"] = np.where((table["site"] == "planted") ^ is_exception, "case", "control")
     cohort = fmri.prepare(raw, participants=table, out="cohort")
     options = UNTUNED | {"target": "trait", "permutations": 99, "folds": 5}
-    free = fmri.study(cohort, out="free", **options)
+    free = fmri.study(cohort, blocks="none", out="free", **options)
     assert free.summary["n_significant"] >= 3
-    blocked = fmri.study(cohort, blocks="site", out="blocked", **options)
+    blocked = fmri.study(cohort, out="blocked", **options)
     assert blocked.summary["n_significant"] == 0
 
 

@@ -114,8 +114,8 @@ def test_numbered_sites_are_categories_and_amounts_are_numbers(column, typed, va
 @pytest.mark.parametrize(
     ("column", "values"),
     [
-        ("hospital", range(1, 21)),
-        ("study_site", range(7, 700, 9)),
+        ("practice", range(1, 21)),
+        ("referring_site", range(7, 700, 9)),
         ("ward", range(11, 61)),
         ("ethnicity", [1, 2, 5, 9]),
     ],
