@@ -56,7 +56,7 @@ def eeg_signals(
     `strength` is the rhythm's standard deviation over that of the noise.
     """
     n_samples = seconds * rate
-    band_pass = signal.butter(2, _RHYTHM_HZ, "bandpass", fs=rate, output="sos")
+    band_pass = signal.butter(4, _RHYTHM_HZ, "bandpass", fs=rate, output="sos")
     rhythm = signal.sosfilt(band_pass, rng.standard_normal(n_samples))
     white_noise = rng.standard_normal((len(SCALP), n_samples))
     data = _redden(white_noise, rng.uniform(0.85, 0.9))

@@ -54,7 +54,7 @@ def _flags_of_best_trial(summary: SearchSummary, options: dict[str, Any]) -> str
     if best.augment:
         flags.append("--augment")
     for name in ("epochs", "batch_size", "train_size", "groups"):
-        if options[name]:
+        if options[name] and name not in summary.by_default:
             flags.append(f"--{name.replace('_', '-')} {options[name]}")
     if not summary.own_test_set:
         flags.append("--participants <this folder>/split.tsv")
