@@ -105,6 +105,13 @@ def dependence(variable: Variable, rows: np.ndarray) -> np.ndarray:
     return np.where(strengths > _ROUNDING, strengths, 0.0)
 
 
+def explained_within(variable: Variable, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Return the share of each row's variance within cells that a complete variable explains."""
+    total = np.square(centred_within(rows, cells)).sum(1)
+    residuals, _ = _residuals([variable], rows, cells)
+    return np.where(total > 0, 1 - np.square(residuals).sum(1) / np.where(total > 0, total, 1), 0.0)
+
+
 def separates(variable: Variable, labels: np.ndarray, blocks: np.ndarray) -> bool:
     """Whether a variable tells the label of everyone who has a value, within their block.
 
@@ -146,19 +153,10 @@ def full_test(
     """
     truth, n_people = people.truth, len(people.truth)
     blocks = crossed([] if people.blocks is None else [people.blocks], n_people)
-    amounts = [confound.values for confound in confounds if _is_continuous(confound)]
-    categories = [confound.codes for confound in confounds if not _is_continuous(confound)]
-    cells = crossed([blocks, *categories], n_people)
-
-    residuals, n_fitted = centred_within(scores, cells), cells.max() + 1
-    strata = cells
+    residuals, n_fitted = _residuals(confounds, scores, blocks)
+    amounts, strata = _amounts_and_cells(confounds, blocks)
     if amounts:
-        features = [np.column_stack([values, curves(values, values)]) for values in amounts]
-        regressors = unit_length(centred_within(np.hstack(features).T, cells)).T
-        betas, _, rank, _ = np.linalg.lstsq(regressors, residuals.T, rcond=1e-8)
-        residuals = residuals - (regressors @ betas).T
-        n_fitted += rank
-        strata = refine_blocks(truth, people.units, cells, np.transpose(amounts), propensity, rng)
+        strata = refine_blocks(truth, people.units, strata, np.transpose(amounts), propensity, rng)
     labellings = permute_labels(truth, people.units, strata, PERMUTATIONS, rng)
 
     # Fitting anything removes some of the link by chance, so both are per degree of freedom.
@@ -167,6 +165,29 @@ def full_test(
     share = np.where(link > 0, 1 - link_left / np.where(link > 0, link, 1), 0.0)
     # The sign is kept: on noise, cross-validated scores tend to run against the target.
     return FullTest(unit_length(residuals) @ labellings.T, share)
+
+
+def _residuals(
+    confounds: Sequence[Variable], rows: np.ndarray, blocks: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Regress confounds and blocks out of (many, people). Also count the parameters fitted."""
+    amounts, cells = _amounts_and_cells(confounds, blocks)
+    residuals = centred_within(rows, cells)
+    if not amounts:
+        return residuals, cells.max() + 1
+    features = [np.column_stack([values, curves(values, values)]) for values in amounts]
+    regressors = unit_length(centred_within(np.hstack(features).T, cells)).T
+    betas, _, rank, _ = np.linalg.lstsq(regressors, residuals.T, rcond=1e-8)
+    return residuals - (regressors @ betas).T, cells.max() + 1 + rank
+
+
+def _amounts_and_cells(
+    confounds: Sequence[Variable], blocks: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return the continuous confounds' values, and a code for each combination of all the rest."""
+    amounts = [confound.values for confound in confounds if _is_continuous(confound)]
+    categories = [confound.codes for confound in confounds if not _is_continuous(confound)]
+    return amounts, crossed([blocks, *categories], len(blocks))
 
 
 def _is_continuous(variable: Variable) -> bool:

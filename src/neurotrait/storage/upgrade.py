@@ -302,7 +302,7 @@ def _models(table: pd.DataFrame) -> pd.DataFrame:
 
 def _confounds(table: pd.DataFrame) -> pd.DataFrame:
     """Add what the verdict rests on, none of which was tested."""
-    table = _with_columns(table, ["p_partial_fwe", "p_target", "share"], "float")
+    table = _with_columns(table, ["r2_partial", "p_partial_fwe", "p_target", "share"], "float")
     return table.assign(inseparable=False, explains_all=False)
 
 

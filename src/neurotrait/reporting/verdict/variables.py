@@ -157,10 +157,10 @@ def _dependence(judged: Judged, variable: str, rows: pd.DataFrame) -> str:
     if rows["p_target"].isna().all():
         return f"Together, {name} could account for the whole result of {explained}."
 
-    strongest = rows.loc[rows["r2"].idxmax()]
-    strength = f"R² {'= ' if len(rows) == 1 else 'up to '}{strongest['r2']:.2f}"
-    opening = f"The scores of {_models(judged, rows)} depend on {name} ({strength})."
-    if strongest["p_target"] > ALPHA:
+    r2 = rows["r2_partial"].fillna(rows["r2"]).max()
+    strength = f"which explains {'' if len(rows) == 1 else 'up to '}{r2:.0%} of their variance"
+    opening = f"The scores of {_models(judged, rows)} depend on {name}, {strength}."
+    if rows["p_target"].iloc[0] > ALPHA:
         return f"{opening} It does not differ clearly between the classes."
     means = class_means(judged, variable)
     differs = f"It differs between the classes{f', averaging {means}' if means else ''}"

@@ -23,6 +23,7 @@ from neurotrait.stats.confounding import (
     centred_within,
     dependence,
     explained,
+    explained_within,
     full_test,
     separates,
     unit_length,
@@ -36,7 +37,7 @@ from neurotrait.study.targets import HeldOut, Target
 
 COLUMNS = [
     *("confound", "p_partial", "p_full", "r2", "n", "model", "leans"),
-    *("p_partial_fwe", "p_target", "share", "inseparable", "explains_all"),
+    *("r2_partial", "p_partial_fwe", "p_target", "share", "inseparable", "explains_all"),
 ]
 """Those of `confounds.tsv`."""
 TOGETHER = " + "
@@ -140,6 +141,10 @@ class Explainer:
         blocks = [] if people.blocks is None else [people.blocks]
         return crossed([self.left_out, *blocks], len(people.truth))
 
+    def _class_cells(self, people: People) -> np.ndarray:
+        """Divide those by class."""
+        return crossed([self._cells(people), self.target.strata(people.truth)], len(people.truth))
+
     def _partial_statistics(self) -> dict[str, np.ndarray]:
         """Return each variable's (models, permutations) statistics among people of one class.
 
@@ -154,7 +159,7 @@ class Explainer:
                 continue
             people = self._people(names[0])
             rows = np.arange(len(people.truth))
-            cells = crossed([self._cells(people), self.target.strata(people.truth)], len(rows))
+            cells = self._class_cells(people)
             orders = permute_labels(rows, people.units, cells, PERMUTATIONS, rng)
             for scores in unit_length(centred_within(self._scores, cells)):
                 permuted = scores[orders]
@@ -189,12 +194,14 @@ class Explainer:
             depends[-1] |= p_partial[0] <= ALPHA
         is_suspect = self._has_effect(name) & (is_inseparable | (is_associated & depends))
         known = variable.known
+        complete, scores = variable.take(known), self._scores[:, known]
         return pd.DataFrame(
             {
                 "confound": name,
                 "model": list(self._tested),
                 "n": held.n_people,
-                "r2": explained(variable.take(known), self._scores[:, known]),
+                "r2": explained(complete, scores),
+                "r2_partial": explained_within(complete, scores, self._class_cells(people)[known]),
                 "p_target": p_target,
                 "p_partial": p_partial,
                 "p_full": held.p,
@@ -253,6 +260,7 @@ class Explainer:
         )
         by_model = tested.statistics[:n_models]
         p = np.array([fixed_p(row, cross_validated=people.cross_validated) for row in by_model])
+        p = _with_margin(p, people)
         if SIGNIFICANT in self._tested:
             p[-1], explains_run = self._of_significant_runs(tested, people)
         return _Held(known.sum(), p, tested.share[:n_models], explains_run)
@@ -264,7 +272,7 @@ class Explainer:
         """
         n_models, significant = len(self._tested), self._significant
         family = np.vstack([tested.statistics[n_models:], tested.statistics[:1]])
-        p = corrected_p(family, cross_validated=people.cross_validated)
+        p = _with_margin(corrected_p(family, cross_validated=people.cross_validated), people)
         is_explained = np.zeros(len(family) - 1, bool)
         is_mostly_explained = tested.share[n_models:][significant] >= _MOST
         is_explained[significant] = is_mostly_explained & (p[significant] > ALPHA)
@@ -290,3 +298,12 @@ class Explainer:
             "explains_all": held.p > ALPHA,
         }
         return [pd.DataFrame(columns)[is_open]]
+
+
+def _with_margin(p: np.ndarray, people: People) -> np.ndarray:
+    """Make the full test two-sided in a separate test set.
+
+    There it is exact, so it would let 5% of artefacts pass, beside those that the other two
+    conditions miss. Under cross-validation its correction leaves such a margin already.
+    """
+    return p if people.cross_validated else np.minimum(2 * p, 1.0)
