@@ -14,6 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from neurotrait.stats.nuisance import FEWEST_IN_BATCH
+
 
 def connectomes(*cohorts, n_parcels=None):
     """Return the cohorts' (people, parcels, parcels) Fisher z, among the first `n_parcels`."""
@@ -43,6 +45,28 @@ def logarithms(z):
 def z_scores(features, reference):
     """Standardise everyone by the people whom `reference` marks."""
     return (features - features[reference].mean(0)) / features[reference].std(0)
+
+
+def levelled(features, train, sites, covariates=None):
+    """Standardise each site by its training people, with ten more of the usual variance.
+
+    A site with too few of them is standardised by all. Covariates are centred in the same way.
+    """
+    known = [site for site in np.unique(sites) if train[sites == site].sum() >= FEWEST_IN_BATCH]
+    if not known:
+        return features, covariates
+    samples = [features[train & (sites == site)] for site in known]
+    freedom = [len(sample) - 1 for sample in samples]
+    usual = np.average([sample.var(0, ddof=1) for sample in samples], axis=0, weights=freedom)
+    new_features, new_covariates = [], []
+    for row, site in enumerate(sites):
+        reference = train & (sites == site) if site in known else train
+        own, n = features[reference], reference.sum()
+        variance = ((n - 1) * own.var(0, ddof=1) + 10 * usual) / (n - 1 + 10)
+        new_features.append((features[row] - own.mean(0)) / np.sqrt(variance))
+        if covariates is not None:
+            new_covariates.append(covariates[row] - covariates[reference].mean(0))
+    return np.array(new_features), None if covariates is None else np.array(new_covariates)
 
 
 def standardised(features, train, covariates=None, sites=None):
@@ -91,11 +115,17 @@ class NaiveSvm:
     labels: np.ndarray
     covariates: np.ndarray | None = None
     sites: np.ndarray | None = None
+    """Those that are harmonised."""
+    uneven_sites: np.ndarray | None = None
+    """Those that are levelled."""
 
     def scores(self, train, point):
         """Fit once, and return everyone's decision value."""
         C, gamma = point
-        values = standardised(self.features, train, self.covariates, self.sites)
+        features, covariates = self.features, self.covariates
+        if self.uneven_sites is not None:
+            features, covariates = levelled(features, train, self.uneven_sites, covariates)
+        values = standardised(features, train, covariates, self.sites)
         if gamma is None:
             kernel = values @ values[train].T / values.shape[1]
         else:

@@ -78,7 +78,8 @@ def cohort_with_gaps(fmri_cohort, tmp_path_factory):
 def test_parcel_12_is_a_studys_parcel_12(name, position, request, tmp_path, no_figures):
     cohort = request.getfixturevalue(name)
     options = {"C": 1, "gamma": "scale", "folds": 4, "permutations": 0, "models": "none"}
-    study = fmri.study(cohort, target="group", parcels="12", out=tmp_path, jobs=1, **options)
+    options |= {"target": "group", "parcels": "12", "blocks": "none"}
+    study = fmri.study(cohort, out=tmp_path, jobs=1, **options)
     truth = study.predictions["truth"]
     folds = PredefinedSplit(study.predictions["fold"])
     connectomes = connectomes_of(cohort)

@@ -293,7 +293,7 @@ def test_unexplained_rows_that_are_all_right_are_asked_about():
     with pytest.raises(InputError, match="part = A are nearly all right"):
         read(table)
     assert_accuracy_of(table, read(table, by=["part"]))
-    assert_accuracy_of(table, read(table.rename(columns={"part": "site"})))
+    assert_accuracy_of(table, read(table.rename(columns={"part": "site"}), blocks="none"))
 
 
 @pytest.mark.parametrize("mark", [np.nan, -1])

@@ -50,7 +50,7 @@ def test_overwrite_is_needed_and_spares_other_files(fmri_cohort, tmp_path):
     before = (tmp_path / "parcels.tsv").read_text()
     with pytest.raises(InputError, match="seed was 0.*overwrite=True"):
         fmri.study(fmri_cohort, out=tmp_path, seed=1, **QUICK)
-    with pytest.raises(InputError, match="Too few people"):
+    with pytest.raises(InputError, match="Too few groups"):
         fmri.study(fmri_cohort, out=tmp_path, overwrite=True, **{**QUICK, "folds": 30})
     assert neurotrait.Study.open(tmp_path).table("parcels").shape[0] == 12
     assert (tmp_path / "parcels.tsv").read_text() == before
@@ -95,12 +95,13 @@ def test_report_comes_from_the_folder_alone_and_escapes_text(tmp_path, simulate_
     [
         ("--target grop", "Did you mean group?"),
         ("--target group --where group=control", "only one class"),
-        ("--target group --folds 25", "Use --folds 20 or fewer"),
+        ("--target group --folds 25", "Use --folds 15 or fewer"),
+        ("--target group --folds 25 --groups none", "Use --folds 20 or fewer"),
         ("--target group --folds many", "--folds"),
         ("--target group --C 0", "--C 0"),
         ("--target group --gamma auto", "--gamma auto"),
         ("--target group --parcels 1-99", "from 1 to 12"),
-        ("--target group --blocks group", "No label can move"),
+        ("--target group --blocks group", "would remove the target"),
         ("--target group --device tpu", "--device tpu"),
         ("--target group --permutations -1", "--permutations"),
         ("--target group --no-such-option", "--no-such-option"),

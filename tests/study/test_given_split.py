@@ -103,6 +103,8 @@ def naive_scores(features, people, options):
         nuisance["covariates"] = people[["age"]].to_numpy(float)
     if "harmonise" in options:
         nuisance["sites"] = people["site"].to_numpy(str)
+    else:  # the training rows have another mix of the classes at each site
+        nuisance["uneven_sites"] = people["site"].to_numpy(str)
     thirds = draw_folds(IS_TEST, ROWS, 3, streams.INNER_FOLDS.generator(0))
     thirds = np.append(thirds, np.zeros(N_AWAY, int))
 
@@ -196,7 +198,9 @@ def naive_accuracies(cohort, train, test):
     sites = cohort.participants["site"].to_numpy(str)
     accuracies = []
     for label in range(1, 13):
-        scores = NaiveSvm(parcel_row(z, label), labels).scores(train, FIXED_POINT)
+        scores = NaiveSvm(parcel_row(z, label), labels, uneven_sites=sites).scores(
+            train, FIXED_POINT
+        )
         calls = scores[test] > 0
         accuracies.append(
             mean_over_sites(balanced_accuracy_score, labels[test], calls, sites[test])
@@ -265,7 +269,7 @@ def test_predict_refuses_only_the_training_rows(home, study):
 
 @pytest.mark.usefixtures("no_figures")
 def test_volumes_are_compared_among_the_test_rows(home):
-    study = fmri.study(home, out="study", **PARCELS_ONLY)
+    study = fmri.study(home, blocks="none", out="study", **PARCELS_ONLY)
     volumes = np.random.default_rng(0).normal(5, 1, (N_HOME, 12))
     table = pd.DataFrame(volumes, columns=[f"parcel_{label}" for label in range(1, 13)])
     table["participant_id"] = home.participants["participant_id"]
