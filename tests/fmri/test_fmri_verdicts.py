@@ -199,3 +199,12 @@ def test_the_manifest_states_the_selection_and_the_sites(planted, run):
     split = run(cohort, parcels="1-2", permutations=0, participants=table)
     assert split.manifest["sites"]["trained_on"] == ["Lyon", "Oslo", "Pisa"]
     assert split.manifest["sites"]["held_out"] == ["Graz"]
+
+
+def test_training_sites_of_one_class_each_keep_the_trait_for_a_mixed_test_set(planted, run):
+    is_test = np.arange(N_PEOPLE) >= 80
+    columns = {"site": np.where(is_test, "Graz", ONE_CLASS_EACH)}
+    columns["split"] = np.where(is_test, "test", "train")
+    summary = run(planted("divided", SIGN, **columns), parcels="1-2").summary
+    assert verdict_of(summary) == ("detected", [], [])
+    assert summary["balanced_accuracy"] > 0.8

@@ -133,5 +133,7 @@ def _uneven_sites(sample: Sample) -> tuple[str, ...]:
     if not names or learners.table.empty:
         return ()
     codes = crossed([learners.codes(name) for name in names], len(learners.table))
+    if pd.Series(learners.labels).groupby(codes).nunique().max() == 1:
+        return ()  # removing the sites would remove the trait
     strength = association(Variable(codes.astype(float), is_number=False), learners.labels[None])
     return tuple(names) if strength[0] >= UNEVEN_R else ()
