@@ -180,6 +180,12 @@ def test_blocks_that_each_hold_one_class_cannot_be_separated_from_it(audit, colu
     assert on_noise["inseparable"] == [column]
 
 
+def test_a_scanner_that_is_coded_as_the_classes_are_is_no_copy_of_them(audit):
+    table = predictions(TRUE_EFFECT, site=np.arange(N_PEOPLE) // 100, scanner=1 * IS_ILL)
+    table = table.assign(truth=1 * IS_ILL, diagnosis=1 * IS_ILL, predicted=1 * (table["score"] > 0))
+    assert verdict_of(audit(table).summary) == ("confounded", ["scanner"], [])
+
+
 def test_ages_that_do_not_overlap_cannot_be_separated_from_the_classes(audit):
     summary = audit(predictions(TRUE_EFFECT, age=50 + 20 * SIGN + noise(3))).summary
     assert verdict_of(summary) == ("confounded", ["age"], [])

@@ -21,8 +21,7 @@ from neurotrait.study.people.sample import Sample
 from neurotrait.study.targets import HeldOut
 from neurotrait.tables.codes import SEXES, value_key, value_keys
 from neurotrait.tables.ids import ID, plain_id, stem_of
-from neurotrait.tables.measures import site_column
-from neurotrait.tables.numbers import column_of
+from neurotrait.tables.numbers import PLACE, column_of
 from neurotrait.tables.participants import find_column, origin_of, read_rows
 
 _BOOKKEEPING = ("predicted", "score", "fold", "seed", "parcel", "model")
@@ -173,7 +172,8 @@ def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: 
     copies_of_truth = [
         name
         for name in table.columns.drop(target)
-        if name not in [*checked, *sample.block_columns, site_column(table)]
+        if name not in [*checked, *sample.block_columns]
+        and not PLACE.fullmatch(name)
         and value_keys(table[name]).equals(truth)
     ]
     if copies_of_truth:
