@@ -104,7 +104,7 @@ def test_the_floor_of_p_is_stated_and_so_are_the_groups(fmri_cohort, tmp_path):
     enough = study(permutations=100)
     assert enough.parcels["p_fwe"].item() == pytest.approx(1 / 101)
     page = " ".join(enough.report.read_text("utf-8").split())
-    assert "100 permutations, the floor of p is" in page
+    assert "100 permutations, the smallest possible p is" in page
     assert "household" in page
     too_few = study(permutations=9)
     assert "With 9 permutations no p-value can reach 0.05." in too_few.summary["notes"]

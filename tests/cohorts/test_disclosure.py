@@ -110,7 +110,7 @@ def test_a_study_keeps_what_it_used_and_its_page_names_nobody(telling_cohort, tm
         assert not re.findall(r"\b(?:11\.1|97\.6)\b(?!%)", words)  # the lowest and highest age
     text = words_of(study.report)
     assert "does not meet hiv=neg</td><td>1<" in text
-    assert "a duplicate of another file</td><td>2<" in text
+    assert "2 people did not get into the cohort. Reason: a duplicate of another file" in text
     assert "Several files were found for 1 person" in text
     assert "identify people" in words_of(telling_cohort.report)
 

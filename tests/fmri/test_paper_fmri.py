@@ -193,7 +193,7 @@ def test_the_plan_finds_the_planted_parcels_and_exposes_the_confound(results, st
     assert places(lost_by_matching > 0.2) == set(COUPLED_BY_SIZE)
 
     page = study.report.read_text("utf-8")
-    assert "scores lower than its size explains" in page
+    assert "scores lower than random samples of its size, so" in page
     assert "2 Sleuth exports in sleuth" in page
     assert (study.path / "figures/brain_maps.svg").exists()
 

@@ -28,8 +28,8 @@ def test_model_titles_and_caveats_come_from_the_summary(matrix_cohort):
     study.file("summary.json").write_text(json.dumps(summary))
 
     page = neurotrait.report("study").read_text("utf-8")
-    assert '<td class="text">A model &lt;of mine&gt;</td>' in page
-    assert "Whole brain, tangent space" not in page
+    assert '<td class="text name">A model &lt;of mine&gt;</td>' in page
+    assert "Whole brain, matrix logarithm" not in page
     assert '<ul class="verdicts">\n<li>Mind the gap.</li>' in page
     assert answer(Study.open("study"))[2] == "Mind the gap."
 

@@ -123,7 +123,8 @@ def test_subgroups_of_format_1_have_one_measure_and_no_verdict(stored):
     add_table(study, "subgroup_gaps", by="hand", level=["left"], minus="right", gap=0, **interval)
     page = page_of(study)
     assert page.count("hand: left minus right") == 1
-    assert '<td>+0.0 (-25.0 to +75.0)</td><td class="text"></td>' in page
+    assert 'left minus right</td><td class="text"></td>' in page  # no verdict
+    assert "<td>+0.0 (-25.0 to +75.0)</td>" in page
     assert "<th>AUC</th>" not in page
 
 
@@ -142,7 +143,7 @@ def test_old_models_have_their_titles(stored):
     study = Study.open(stored / "fmri-study")
     titles = read_summary(study, FmriSummary).model_titles
     assert set(study.table("models")["model"]) <= titles.keys()
-    assert '<td class="text">Whole brain, tangent space</td>' in page_of(study)
+    assert '<td class="text name">Whole brain, matrix logarithm</td>' in page_of(study)
 
 
 @old_formats
@@ -162,7 +163,8 @@ def test_old_notes_and_reasons_put_no_id_on_a_page(stored):
         "sex is 'QQ', neither female nor male",
     ]
     stages = ["prepare", "study", "study", "study"]
-    add_table(study, "excluded", participant_id="QQ", reason=reasons, stage=stages, cohort="c")
+    ids = ["QQ1", "QQ2", "QQ3", "QQ4"]
+    add_table(study, "excluded", participant_id=ids, reason=reasons, stage=stages, cohort="c")
 
     page = page_of(study)
     assert "QQ" not in page

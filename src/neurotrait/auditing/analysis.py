@@ -22,10 +22,11 @@ from neurotrait.storage.manifest import MANIFEST
 from neurotrait.study.checks.comparison import ModelResult, against_chance, compare_models
 from neurotrait.study.checks.suite import Checks
 from neurotrait.study.design.permutations import check_movable
-from neurotrait.study.folder import describe_strata, used_columns
+from neurotrait.study.folder import controls_of, describe_strata, used_columns
 from neurotrait.study.people.arms import Role
+from neurotrait.study.people.flow import flow_of_sample
 from neurotrait.study.people.sample import Sample
-from neurotrait.study.results import write_confounds
+from neurotrait.study.results import record_settings, write_confounds
 from neurotrait.study.summary import Evaluation, merged
 from neurotrait.tables.ids import ID
 
@@ -54,7 +55,13 @@ def run_audit(options: AuditOptions, add_report: ReportWriter) -> Study:
     ) as draft:
         draft.table("participants", people)
         draft.table("samples", pd.DataFrame(describe_strata(audited.name, sample, Role.TRAINING)))
-        draft.table("excluded", _exclusions(sample).assign(stage="study", cohort=audited.name))
+        excluded = _exclusions(sample)
+        draft.table("excluded", excluded.assign(stage="study", cohort=audited.name))
+        draft.table("flow", flow_of_sample(audited.name, sample, excluded))
+        # Predictions do not say where their model was trained.
+        held_out_at = list(sample.count_by_site())
+        draft.manifest["sites"] = {"trained_on": None, "held_out": held_out_at, "tested_on": {}}
+        draft.manifest["controls"] = controls_of(sample) | {"tests": {}}
         _write_results(draft, audited, checks, notes)
         add_report(draft)
         draft.publish()
@@ -99,6 +106,7 @@ def _write_results(draft: Draft, audited: Audited, checks: Checks, notes: Notes)
     if baseline:
         results.append(baseline)
     draft.table("models", compare_models(results, result.name, cases))
+    record_settings(draft, results)
 
     tested, claim = against_chance(held_out, cases, checks.seed, notes)
     everyone = np.ones(len(folds), bool)

@@ -1,5 +1,6 @@
 """Filling in a template, and the filters that templates format numbers with."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from neurotrait.errors import counted
 from neurotrait.notes import FEWEST_SHOWN
 from neurotrait.reporting.citations import Citations
+from neurotrait.reporting.flow import flow_by_cohort
 from neurotrait.storage.files import atomic
 
 _MOST_ROWS = 2000
@@ -33,6 +35,9 @@ def render(template: str, path: Path, content: dict[str, Any]) -> None:
         number=_number,
         fixed=_fixed,
         p=_p_value,
+        p_is=_p_is,
+        and_list=_and_list,
+        flow_by_cohort=flow_by_cohort,
     )
     environment.tests.update(missing=pd.isna)
     environment.globals.update(
@@ -65,3 +70,16 @@ def _p_value(p: float) -> str:
     if p < 0.001:
         return _fixed(p, 4)
     return _fixed(p, 3)
+
+
+def _p_is(p: float) -> str:
+    """State a p-value within a sentence, as in 'p = 0.012' or 'p < 0.0001'."""
+    return "p < 0.0001" if p < 0.0001 else f"p = {_p_value(p)}"
+
+
+def _and_list(items: Iterable[object]) -> str:
+    """Join items as in 'a, b and c'."""
+    names = list(map(str, items))
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"

@@ -5,6 +5,11 @@ import numpy as np
 _PENALTIES = np.logspace(-2, 6, 17)
 _N_CURVES = 4
 
+RIDGE_SETTINGS: dict[str, object] = {"estimator": "ridge", "penalties": _PENALTIES.tolist()}
+"""What a manifest records of a ridge model."""
+SHRINKAGE = 0.1
+"""How far a matrix is moved towards the identity before its logarithm is taken."""
+
 
 def curves(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Return (people, 4) cosines of each value's rank among `reference`.
@@ -55,5 +60,5 @@ def shrunk_logarithm(correlations: np.ndarray) -> np.ndarray:
 
     values, vectors = torch.linalg.eigh(torch.from_numpy(correlations))
     # Averaged or rounded matrices can have eigenvalues below zero.
-    logs = values.clamp(min=0).mul(0.9).add(0.1).log()
+    logs = values.clamp(min=0).mul(1 - SHRINKAGE).add(SHRINKAGE).log()
     return ((vectors * logs[..., None, :]) @ vectors.mT).numpy()

@@ -9,6 +9,7 @@ import torch
 
 from neurotrait.execution.device import one_thread
 from neurotrait.execution.tasks import Task
+from neurotrait.stats.linear import RIDGE_SETTINGS
 from neurotrait.stats.nuisance import Nuisance
 from neurotrait.stats.scaling import standardise
 from neurotrait.study.models import (
@@ -121,3 +122,6 @@ class LinearModel(FeatureModel[Data]):
         self, target: Target, training: np.ndarray, labels: np.ndarray, others: np.ndarray
     ) -> np.ndarray:
         return target.linear_scores(training, labels, others)
+
+    def recorded_settings(self, job: Job[Data, Any]) -> dict[str, Any]:
+        return dict(RIDGE_SETTINGS)

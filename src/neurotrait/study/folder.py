@@ -18,6 +18,7 @@ from neurotrait.storage.manifest import MANIFEST, has_all_files, read_manifest
 from neurotrait.study.checks.columns import usual_confounds
 from neurotrait.study.checks.suite import Checks
 from neurotrait.study.people.arms import Arm, Arms, Role
+from neurotrait.study.people.flow import flow_of_arms
 from neurotrait.study.people.sample import Sample
 from neurotrait.study.summary import Origin
 from neurotrait.tables.ids import ID
@@ -25,6 +26,10 @@ from neurotrait.tables.measures import age_of, motion_of
 from neurotrait.tables.numbers import column_of
 
 _STAGE_OF_ROLE = {Role.TRAINING: "study", Role.TEST: "test"}
+_CONTROLS = (
+    *("blocks", "groups", "by_default"),
+    *("scored_within", "standardised_within", "n_near_copies"),
+)
 
 
 def write_study(
@@ -72,8 +77,9 @@ def write_study(
         if overwrite or not draft.finished:
             work(draft)
             _write_people(draft, arms, checks[0].named_columns if checks else [])
+            draft.manifest |= {"sites": _sites(arms), "controls": _controls(arms)}
             add_report(draft)
-            draft.publish(device=device, sites=_sites(arms))
+            draft.publish(device=device)
         elif checks:
             _update_associations(draft, checks[0], add_report)
     return Study.open(out)
@@ -122,6 +128,12 @@ def describe_strata(cohort: str, sample: Sample, role: Role) -> list[dict[str, A
     return rows
 
 
+def controls_of(sample: Sample) -> dict[str, Any]:
+    """Say, for a manifest, how one cohort's sites, families and near copies were controlled."""
+    described = sample.describe()
+    return {name: getattr(described, name) for name in _CONTROLS}
+
+
 def _sample_options(arms: Arms) -> dict[str, Any]:
     """Return the options that chose the arms, with columns spelt as the table spells them."""
     sample = arms.training.sample
@@ -153,6 +165,11 @@ def _sites(arms: Arms) -> dict[str, Any]:
     }
 
 
+def _controls(arms: Arms) -> dict[str, Any]:
+    tests = {arm.name: controls_of(arm.sample) for arm in arms.tests}
+    return controls_of(arms.training.sample) | {"tests": tests}
+
+
 def _write_people(draft: Draft, arms: Arms, checked: Sequence[str]) -> None:
     """Write the people who were analysed, their description, and everyone who was left out."""
     cohort = arms.training.cohort
@@ -163,6 +180,7 @@ def _write_people(draft: Draft, arms: Arms, checked: Sequence[str]) -> None:
         excluded.append(arm.sample.exclusions().assign(stage=stage, cohort=arm.name))
         described += describe_strata(arm.name, arm.sample, arm.role)
     draft.table("excluded", pd.concat(excluded))
+    draft.table("flow", flow_of_arms(arms))
     draft.table("samples", pd.DataFrame(described))
     draft.table("participants", used_columns(arms.training.sample, checked))
 

@@ -185,6 +185,10 @@ class Model(ABC, Generic[Data, Settings]):
         """Return further columns for its row in `models.tsv`."""
         return {}
 
+    def recorded_settings(self, job: Job[Data, Settings]) -> dict[str, Any]:
+        """Return what `neurotrait.json` says of it: its kind, and the values it chooses among."""
+        return {}
+
     def save(self, job: Job[Data, Settings], draft: Draft) -> None:
         """Add whatever `predict` will need to the study's folder."""
         return None

@@ -61,6 +61,7 @@ def write_results(
     compared.append(main)
     draft.table("model_predictions", _joined(predictions))
     draft.table("models", compare_models(compared, analysis.reference, scored.training.sample))
+    record_settings(draft, compared)
     if smaller_jobs:
         draft.table("sample_sizes", _learning_curve(models, [job, *smaller_jobs], checks))
 
@@ -83,6 +84,15 @@ def write_results(
         checks=checks.write(draft, main, design.scored, by_seed=design.by_seed),
     )
     _write_summary(draft, arms, findings, evaluation, design, notes)
+
+
+def record_settings(draft: Draft, results: Sequence[ModelResult]) -> None:
+    """Put each model's settings in the manifest, with the values that it came to use."""
+    draft.manifest["models"] = {}
+    for result in results:
+        used = {f"{name}_used": value for name, value in result.hyperparameters.items()}
+        known = {name: float(value) for name, value in used.items() if pd.notna(value)}
+        draft.manifest["models"][result.name] = {**result.settings, **known}
 
 
 def write_confounds(draft: Draft, assessment: Assessment) -> None:
@@ -143,8 +153,8 @@ def _collect(
         people = arm.sample.as_scored(cross_validated=False)
         tests[arm.name] = design.target.held_out(people, scores.values)
         tables.append(prediction_table(arm, scores, np.nan, **name_column))
-    result = ModelResult(model.name, model.title, training, tests, model.hyperparameters(job))
-    return result, tables
+    tuned, settings = model.hyperparameters(job), model.recorded_settings(job)
+    return ModelResult(model.name, model.title, training, tests, tuned, settings), tables
 
 
 def _held_out_table(arm: Arm, design: Design, scores: Scores, **columns: str) -> pd.DataFrame:

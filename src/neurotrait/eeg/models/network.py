@@ -1,7 +1,7 @@
 """The paper's model: a neural network, trained for each seed and fold."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -70,6 +70,9 @@ class NetworkModel(EegModel):
 
     def test_scores(self, job: EegJob, cohort: str) -> Scores:
         return job.by_seed(job.design.votes_by_seed(self.arrays(job, array_name_of(cohort))))
+
+    def recorded_settings(self, job: EegJob) -> dict[str, Any]:
+        return {"estimator": "network", **asdict(job.settings)}
 
     def array(self, job: EegJob, index: int, name: str) -> np.ndarray:
         """Return one array of the fit at `index`."""

@@ -54,6 +54,12 @@ class CrossValidation:
         return [GridPoint(*pair) for pair in pairs]
 
     @property
+    def recorded_settings(self) -> dict[str, object]:
+        """What a manifest records of the classifier."""
+        kernel = "linear: 2 gamma x'y" if self.linear else "rbf"
+        return {"estimator": "svm", "kernel": kernel, "C": [*self.Cs], "gamma": [*self.gammas]}
+
+    @property
     def n_folds(self) -> int:
         """The number of outer folds."""
         return self.folds.max() + 1

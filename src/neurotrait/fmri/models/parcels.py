@@ -1,5 +1,7 @@
 """The paper's model: one SVM for each parcel, of its connections with all the others."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -33,6 +35,9 @@ class Parcels(FmriModel):
 
     def hyperparameters(self, job: FmriJob) -> dict[str, float]:
         return dict.fromkeys(GridPoint._fields, np.nan)  # each parcel has its own
+
+    def recorded_settings(self, job: FmriJob) -> dict[str, Any]:
+        return plan_of(job).recorded_settings
 
     def save(self, job: FmriJob, draft: Draft) -> None:
         """Keep the training people's connections, as an SVM is made of them."""

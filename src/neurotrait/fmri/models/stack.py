@@ -1,11 +1,14 @@
 """A linear model that weighs the parcels' scores against each other."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from neurotrait.fmri.features.connections import Connections
 from neurotrait.fmri.models.fitting import FmriJob, FmriModel
 from neurotrait.fmri.models.parcels import PARCELS
+from neurotrait.stats.linear import RIDGE_SETTINGS
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import write_array
 from neurotrait.study.models import Application, Scores
@@ -37,6 +40,9 @@ class Stack(FmriModel):
         training = pd.DataFrame(self._learners_scores(job), list(job.settings.parcels.values()))
         labels = design.labels[design.learners]
         return _of_other_cohort(design.target, training, labels, PARCELS.test_scores(job, cohort))
+
+    def recorded_settings(self, job: FmriJob) -> dict[str, Any]:
+        return dict(RIDGE_SETTINGS)
 
     def save(self, job: FmriJob, draft: Draft) -> None:
         if not job.design.cross_validated:  # otherwise predictions.tsv has these scores

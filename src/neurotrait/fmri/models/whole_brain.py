@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from neurotrait.execution.tasks import Task
 from neurotrait.fmri.features.connections import AllConnections, Connections, n_connections
 from neurotrait.fmri.features.log_matrices import LogMatrices
 from neurotrait.fmri.models.classifier import CrossValidation, GridPoint
 from neurotrait.fmri.models.fitting import FmriJob, FmriModel, Svm, plan_of
+from neurotrait.stats.linear import SHRINKAGE
 from neurotrait.study.models import (
     Application,
     Scores,
@@ -49,6 +51,9 @@ class WholeBrain(FmriModel):
         record = job.store.parts.record(job.key(self.name))
         return {name: record[name] for name in GridPoint._fields}
 
+    def recorded_settings(self, job: FmriJob) -> dict[str, Any]:
+        return self.with_grid(plan_of(job), len(job.training.data.places)).recorded_settings
+
     def predict(self, application: Application[Connections]) -> Scores:
         stored = stored_hyperparameters(application.study, self.name)
         point = GridPoint(stored["C"], stored["gamma"])
@@ -65,3 +70,6 @@ class Tangent(WholeBrain):
 
     def with_grid(self, plan: CrossValidation, n_parcels: int) -> CrossValidation:
         return replace(plan, Cs=[_TANGENT_C], gammas=[0.5 / n_connections(n_parcels)], linear=True)
+
+    def recorded_settings(self, job: FmriJob) -> dict[str, Any]:
+        return super().recorded_settings(job) | {"shrinkage": SHRINKAGE}

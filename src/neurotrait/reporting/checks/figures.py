@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from neurotrait.reporting.checks.models import ModelRow, ModelTable
 from neurotrait.reporting.checks.subgroups import Measure, measures_of
 from neurotrait.reporting.drawing import (
     BLUE,
@@ -28,16 +29,23 @@ if TYPE_CHECKING:
 _MODEL_COLOURS = {"parcel_mean": BLUE, "network": BLUE, "audited": BLUE, "confounds_only": ORANGE}
 
 
-def draw_models(
-    figure: Figure, models: pd.DataFrame, titles: dict[str, str], target: Target
-) -> None:
-    """Draw each model's score with its interval."""
+def draw_models(figure: Figure, table: ModelTable, target: Target) -> None:
+    """Draw each model's score with its interval, and label those that are no finding."""
     axes = figure.subplots()
-    colours = [_MODEL_COLOURS.get(model, GREY) for model in models["model"]]
+    colours = [_MODEL_COLOURS.get(row.name, GREY) for row in table.rows]
+    models = pd.DataFrame([row.scores for row in table.rows])
     scores = models[target.measure]
     draw_intervals(axes, scores, models["ci_low"], models["ci_high"], target.chance, colours)
-    axes.set_yticks(range(len(models)), [titles[model] for model in models["model"]])
+    axes.set_yticks(range(len(models)), [_model_label(row) for row in table.rows])
     percent_axis(axes.xaxis, f"Held-out {measure_name(target)}")
+
+
+def _model_label(row: ModelRow) -> str:
+    if row.obstacle:
+        return f"{row.title} (inconclusive)"
+    if row.confounded_by:
+        return f"{row.title} (confounded)"
+    return row.title
 
 
 def draw_subgroups(figure: Figure, subgroups: pd.DataFrame, target: Target) -> None:

@@ -8,6 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure, SubFigure
 
+from neurotrait.errors import counted
 from neurotrait.reporting.drawing import percent_axis
 from neurotrait.reporting.fmri.brain import NO_PARCEL, Brain, Panel
 from neurotrait.reporting.words import measure_title
@@ -28,6 +29,14 @@ class ScoreMap(NamedTuple):
     title: str
     scores: pd.Series
     significant: pd.Series
+    """Marks the parcels to outline."""
+    confounded: pd.Series
+    """Marks those that a nuisance variable could account for. They get no colour."""
+
+    @property
+    def scores_to_colour(self) -> pd.Series:
+        """The scores, with NaN for the confounded parcels."""
+        return self.scores.mask(self.confounded)
 
 
 class Limits(NamedTuple):
@@ -39,7 +48,7 @@ class Limits(NamedTuple):
 
 def shared_limits(maps: list[ScoreMap], chance: float) -> Limits:
     """Choose one scale for all maps. It spans at least from chance to a little above it."""
-    scores = pd.concat([score_map.scores for score_map in maps])
+    scores = pd.concat([score_map.scores_to_colour for score_map in maps])
     lowest = min(chance, float(scores.min()))
     highest = max(chance + _NARROWEST_SCALE, float(scores.max()))
     return Limits(lowest, highest)
@@ -51,7 +60,10 @@ def draw_map(
     """Draw a row of views of the surface, a row of slices, and the colour scale."""
     scale = ScalarMappable(Normalize(limits.lowest, limits.highest), COLOURS)
     body, foot = figure.subfigures(2, height_ratios=[6, 1], squeeze=False).ravel()
-    body.suptitle(score_map.title, x=0.01, ha="left", fontweight="bold")
+    title = score_map.title
+    if score_map.confounded.any():
+        title += f" ({counted(score_map.confounded.sum(), 'confounded parcel')} in grey)"
+    body.suptitle(title, x=0.01, ha="left", fontweight="bold")
     upper, lower = body.subfigures(2, height_ratios=[5, 6])
     _draw_panels(upper, brain.views, score_map, scale, is_surface=True)
     _draw_panels(lower, brain.slices, score_map, scale, is_surface=False)
@@ -98,7 +110,7 @@ def _coloured(
 ) -> np.ndarray:
     """Return a panel's pixels (height, width, 3), as red, green and blue from 0 to 1."""
     in_parcel = panel.rows != NO_PARCEL
-    is_scored = in_parcel & score_map.scores.notna().to_numpy()[panel.rows]
+    is_scored = in_parcel & score_map.scores_to_colour.notna().to_numpy()[panel.rows]
     is_significant = in_parcel & score_map.significant.to_numpy()[panel.rows]
 
     parcel_colours = scale.to_rgba(score_map.scores.to_numpy())[:, :3]

@@ -38,10 +38,11 @@ def _hemisphere_data(hemisphere: Hemisphere) -> dict[str, str]:
 
 
 def _map_data(score_map: ScoreMap) -> dict[str, list[Any]]:
+    # JavaScript rounds halves otherwise, and would disagree with the tables.
+    texts = score_map.scores.map(lambda score: "not scored" if pd.isna(score) else f"{score:.1%}")
     return {
-        "scores": score_map.scores.fillna(_NO_SCORE).round(4).tolist(),
-        # JavaScript rounds halves otherwise, and would disagree with the tables.
-        "texts": ["not scored" if pd.isna(score) else f"{score:.1%}" for score in score_map.scores],
+        "scores": score_map.scores_to_colour.fillna(_NO_SCORE).round(4).tolist(),
+        "texts": texts.mask(score_map.confounded, texts + ", confounded").tolist(),
         "significant": score_map.significant.tolist(),
     }
 

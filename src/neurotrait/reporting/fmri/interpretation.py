@@ -6,6 +6,7 @@ import pandas as pd
 
 from neurotrait.cohorts.disclosure import notes_to_show
 from neurotrait.fmri.summary import FmriSummary
+from neurotrait.reporting.checks.models import model_tables
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.fmri import interpretation_figures as figures
 from neurotrait.storage.folders import Study
@@ -15,8 +16,9 @@ from neurotrait.study.targets import stored_target
 def content(study: Study, summary: FmriSummary, parcels: pd.DataFrame) -> dict[str, Any]:
     """Return the variables of fmri/interpretation.html. `parcels` is ranked, the best first."""
     interpretation = summary.interpretation
-    top_parcels = study.table("top_parcels")
-    predictions = _held_out_predictions(study, best_parcel=parcels["parcel"].iloc[0])
+    results = parcels.filter(regex="^(parcel$|significant|confounded|found)")
+    top_parcels = study.table("top_parcels").merge(results, on="parcel")
+    predictions = _held_out_predictions(study, best=parcels.iloc[0])
     variables = {
         "interpretation": interpretation,
         "interpretation_notes": notes_to_show(interpretation.notes),
@@ -29,7 +31,7 @@ def content(study: Study, summary: FmriSummary, parcels: pd.DataFrame) -> dict[s
             figures.draw_stability, parcels, summary, size=(6, 4.6)
         )
     if interpretation.literature:
-        variables |= _decoding(study, top_parcels)
+        variables |= _decoding(study, top_parcels[~top_parcels["confounded"]])
     if interpretation.volumes:
         variables["volume_correlations"] = study.table("volume_correlations")
         variables["volume_figure"] = picture(
@@ -44,16 +46,24 @@ def content(study: Study, summary: FmriSummary, parcels: pd.DataFrame) -> dict[s
     return variables
 
 
-def _held_out_predictions(study: Study, best_parcel: int) -> dict[str, pd.DataFrame]:
+def _held_out_predictions(study: Study, best: pd.Series) -> dict[str, pd.DataFrame]:
     """Return, by title, the predictions of the whole brain (if it ran) and of the best parcel."""
     # The predictions for a test cohort have no fold.
     by_model = study.table("model_predictions").dropna(subset="fold")
     by_parcel = study.predictions.dropna(subset="fold")
+    rows = model_tables(study)[0].rows
+    is_confounded = any(row.name == "whole_brain" and row.confounded_by for row in rows)
+    whole_brain = _marked("Whole brain", is_confounded)
+    best_parcel = _marked(f"Best parcel ({best['parcel']})", best["confounded"])
     predictions = {
-        "Whole brain": by_model[by_model["model"] == "whole_brain"],
-        f"Best parcel ({best_parcel})": by_parcel[by_parcel["parcel"] == best_parcel],
+        whole_brain: by_model[by_model["model"] == "whole_brain"],
+        best_parcel: by_parcel[by_parcel["parcel"] == best["parcel"]],
     }
     return {title: rows for title, rows in predictions.items() if len(rows)}
+
+
+def _marked(title: str, is_confounded: bool) -> str:
+    return f"{title}, confounded" if is_confounded else title
 
 
 def _decoding(study: Study, top_parcels: pd.DataFrame) -> dict[str, Any]:

@@ -55,16 +55,16 @@ def draw_stability(figure: Figure, parcels: pd.DataFrame, summary: FmriSummary) 
     target = stored_target(summary)
     held_out_by = "cross-validation" if summary.cross_validated else "predefined test set"
     axes = figure.subplots()
+    confounded = []
     for test, look in zip(summary.tests, cycle(SERIES)):
-        axes.scatter(
-            parcels[target.measure],
-            parcels[f"{target.measure}_{test.name}"],
-            s=14,
-            c=look.colour,
-            marker=look.marker,
-            alpha=0.7,
-            label=test.name,
-        )
+        points = parcels[[target.measure, f"{target.measure}_{test.name}"]].to_numpy()
+        is_confounded = (parcels["confounded"] | parcels[f"confounded_{test.name}"]).to_numpy()
+        confounded += list(points[is_confounded])
+        x, y = points[~is_confounded].T
+        axes.scatter(x, y, s=14, c=look.colour, marker=look.marker, alpha=0.7, label=test.name)
+    if confounded:
+        x, y = np.transpose(confounded)
+        axes.scatter(x, y, s=14, c=GREY, marker="x", label="confounded")
     axes.axline((target.chance, target.chance), slope=1, color=GREY, linewidth=0.8, label="equal")
     axes.set_aspect("equal", adjustable="datalim")
     percent_axis(axes.xaxis, f"{measure_title(target)}, {held_out_by}")

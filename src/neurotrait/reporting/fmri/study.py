@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from neurotrait.fmri.summary import FmriSummary, MapSummary
+from neurotrait.fmri.summary import FmriSummary, FmriTestSummary
 from neurotrait.reporting.drawing import picture
 from neurotrait.reporting.fmri import interpretation
 from neurotrait.reporting.fmri import study_figures as figures
@@ -12,6 +12,8 @@ from neurotrait.storage.folders import Study
 from neurotrait.study.summary import read_summary
 from neurotrait.study.targets import Target, stored_target
 from neurotrait.tables.ids import ID
+
+_FEWEST_PARCELS_LISTED = 10
 
 
 class Arm(NamedTuple):
@@ -22,7 +24,7 @@ class Arm(NamedTuple):
     """What the names of its columns end with, as in `balanced_accuracy_<test cohort>`."""
     n_people: int
     """How many people were scored."""
-    result: MapSummary
+    result: FmriSummary | FmriTestSummary
     """Its part of the study's summary."""
 
 
@@ -32,16 +34,20 @@ def content(study: Study) -> dict[str, Any]:
     target = stored_target(summary)
     threshold = summary.threshold
     parcels = _ranked_parcels(study, target)
-    parcels["significant"] = parcels["p_fwe"] <= summary.alpha
-    models = study.table("models").set_index("model").to_dict("index")
     arms = _arms(study, summary)
+    for arm in arms:
+        is_significant = parcels[f"p_fwe{arm.suffix}"] <= summary.alpha
+        is_confounded = parcels[f"confounded_by{arm.suffix}"].notna()
+        parcels[f"significant{arm.suffix}"] = is_significant
+        parcels[f"confounded{arm.suffix}"] = is_confounded
+        parcels[f"found{arm.suffix}"] = is_significant & ~is_confounded
 
     variables = {
         "summary": summary,
         "tests": summary.tests,
         "arms": arms,
-        "whole_brain": models.get("whole_brain"),
         "parcels": parcels,
+        "listed_parcels": _parcels_to_list(parcels, arms),
         "by_parcel_figure": picture(
             figures.draw_parcels, parcels, threshold, target, size=(9, 3.8)
         ),
@@ -72,6 +78,13 @@ def _ranked_parcels(study: Study, target: Target) -> pd.DataFrame:
     return parcels.sort_values(target.measure, ascending=False, kind="stable")
 
 
+def _parcels_to_list(parcels: pd.DataFrame, arms: list[Arm]) -> pd.DataFrame:
+    """Return the first few of the ranked parcels, and any other that is significant in an arm."""
+    is_listed = parcels[[f"significant{arm.suffix}" for arm in arms]].any(axis=1)
+    is_listed.iloc[:_FEWEST_PARCELS_LISTED] = True
+    return parcels[is_listed]
+
+
 def _arms(study: Study, summary: FmriSummary) -> list[Arm]:
     title = "Cross-validation" if summary.cross_validated else "Predefined test set"
     arms = [Arm(title, "", count_scored(study, summary), summary)]
@@ -84,6 +97,8 @@ def _networks(study: Study, parcels: pd.DataFrame, target: Target) -> dict[str, 
     if not study.has("networks.tsv"):
         return {}
     networks = study.table("networks").sort_values(target.measure, ascending=False)
+    n_confounded = parcels.groupby("network")["confounded"].sum()
+    networks["n_confounded"] = networks["network"].map(n_confounded)
     height = 0.9 + 0.32 * len(networks)
     return {
         "networks": networks,
@@ -113,7 +128,8 @@ def _brain_maps(
         brain_figure.ScoreMap(
             title=arm.title,
             scores=parcels[f"{target.measure}{arm.suffix}"],
-            significant=parcels[f"p_fwe{arm.suffix}"] <= summary.alpha,
+            significant=parcels[f"found{arm.suffix}"],
+            confounded=parcels[f"confounded{arm.suffix}"],
         )
         for arm in arms
     ]

@@ -30,29 +30,33 @@ _ROUGH_NUMBER_OF_BINS = 40
 def draw_parcels(
     figure: Figure, parcels: pd.DataFrame, threshold: float | None, target: Target
 ) -> None:
-    """Draw each parcel's score. A study without permutations has no threshold."""
+    """Draw each parcel's score with its interval. A study without permutations has no threshold."""
     axes = figure.subplots()
 
-    def draw_dots(rows: pd.DataFrame, label: str, face: str, edge: str) -> None:
+    def draw_dots(rows: pd.DataFrame, label: str, face: str, edge: str, marker: str = "o") -> None:
         if len(rows):
             axes.scatter(
                 rows["parcel"],
                 rows[target.measure],
                 s=20,
+                marker=marker,
                 facecolors=face,
                 edgecolors=edge,
                 label=label,
             )
 
+    intervals = parcels["parcel"], parcels["ci_low"], parcels["ci_high"]
+    axes.vlines(*intervals, colors=GREY, alpha=0.3, linewidth=0.7, zorder=0)
     horizontal_line(axes, target.chance, label=f"{target.chance:.0%}")
     if threshold is not None:
         axes.axhline(threshold, color=ORANGE, linestyle="--", label=f"threshold ({threshold:.1%})")
     label_of_others = "parcel" if threshold is None else "not significant"
-    draw_dots(parcels[parcels["significant"]], "significant", face=BLUE, edge=BLUE)
+    draw_dots(parcels[parcels["found"]], "significant", face=BLUE, edge=BLUE)
+    draw_dots(parcels[parcels["confounded"]], "confounded", face="none", edge=ORANGE, marker="X")
     draw_dots(parcels[~parcels["significant"]], label_of_others, face="none", edge=GREY)
     whole_number_axis(axes.xaxis, "Parcel")
     percent_axis(axes.yaxis, measure_title(target))
-    legend_above(figure, columns=4)
+    legend_above(figure, columns=5)
 
 
 def draw_against_null(

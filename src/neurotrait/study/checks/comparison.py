@@ -28,6 +28,8 @@ class ModelResult:
     tests: Mapping[str, HeldOut] = field(default_factory=dict)
     """In each test cohort that it was applied to, by name."""
     hyperparameters: Mapping[str, float] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What was fixed before it was trained."""
 
 
 class Claim(NamedTuple):

@@ -12,6 +12,7 @@ from neurotrait.errors import InputError
 from neurotrait.notes import FEWEST_SHOWN, Notes
 from neurotrait.stats.confounding import PERMUTATIONS, Variable
 from neurotrait.stats.intervals import People
+from neurotrait.stats.linear import RIDGE_SETTINGS
 from neurotrait.storage.draft import Draft
 from neurotrait.storage.files import digest
 from neurotrait.study.checks.columns import TREND, NamedColumn, find_named, nuisance_kinds
@@ -203,7 +204,10 @@ class Checks:
         confounds = [self.variables[name] for name in self.baseline_columns]
         scores = np.array([scores_from_confounds(confounds, target, labels, run) for run in folds])
         return ModelResult(
-            CONFOUNDS_ONLY, "Nuisance variables alone", target.held_out(people, scores)
+            CONFOUNDS_ONLY,
+            "Nuisance variables alone",
+            target.held_out(people, scores),
+            settings=RIDGE_SETTINGS | {"columns": self.baseline_columns},
         )
 
     def assess(self, models: Mapping[str, HeldOut], claim: Claim, scored: np.ndarray) -> Assessment:

@@ -1,6 +1,6 @@
 // Lets the reader sort every table whose first row is all <th>, and filter the long ones.
 // Rows in <tfoot> stay put. A row with a cell that spans columns belongs to the row above it:
-// together they are one record, which is a list of rows.
+// together they are one record, which is a list of rows. A table of the class "ordered" keeps its order.
 (() => {
   const MOST_RECORDS_WITHOUT_FILTER = 15;
   const SHEET_WIDTH = 680; // pixels between the margins of A4, which is narrower than Letter
@@ -130,6 +130,7 @@
     const header = table.rows[0];
     if (!header || header.querySelector("td")) continue;
     moveToHead(table, header);
+    if (table.matches(".ordered")) continue;
     const records = readRecords(table);
     if (records.length > 1) addSorting(header, table.tBodies[0], records);
     if (records.length > MOST_RECORDS_WITHOUT_FILTER) addFilter(table.parentElement, records);
