@@ -83,6 +83,8 @@ def test_the_fmri_tutorial(follow):
         significant = set(Study.open(name).parcels.query("p_fwe <= 0.05")["parcel"])
         assert len(significant & planted) >= 2
         assert len(significant - planted) <= 1
+        assert Study.open(name).summary["verdict"] == "detected"
+    assert Study.open("without-motion").summary["verdict"] == "not_detected"
 
 
 def test_the_eeg_tutorial(follow):

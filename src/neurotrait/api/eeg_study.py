@@ -54,70 +54,76 @@ def study(
     cohort
         Folder that `eeg prepare` wrote.
     target
-        The column to predict.
+        The column to predict. It must have two classes.
     out
         Folder to write the tables, the models and report.html to.
     positive
-        The class that high scores and sensitivity refer to. By default female, abnormal, 1, the
-        class that is not control, or else the rarer one.
+        The class that high scores and sensitivity refer to. By default this is female, abnormal or
+        1, or the class that is not control, or else the rarer class.
     where
         Keep only people who meet a condition, such as group=AD,control or site!=Cambridge.
         Repeatable.
     participants
-        Keep only the people in this table, and add its columns.
+        Keep only the people who are listed in this table, and add its columns.
     groups
-        A column whose people stay together in every split. By default a family column, and people
-        whose data are near copies; none turns both off.
+        A column, such as family, whose people stay on the same side of every split. By default a
+        recognised family column is used. People whose data are near copies also stay together. Give
+        none to turn both off.
     blocks
-        A column within which scores are computed and labels permuted. By default a site or scanner
-        column; none turns that off.
+        A column, such as site, within whose values scores are computed and labels are permuted. By
+        default this is a recognised site or scanner column. Give none to turn that off.
     test
-        A cohort to score with the trained networks: its own test set, if it has one. Repeatable.
+        Another cohort to score with the trained networks. If its split column marks a test set,
+        only that set is scored. Repeatable.
     test_where
-        As --where, for the test cohorts that have the column.
+        A condition like those of --where, for the test cohorts that have its column. Repeatable.
     drop_shared
-        Remove people who are in both the training and a test cohort from one side, instead of
-        stopping.
+        If people are in both the training cohort and a test cohort, remove them from this side
+        instead of stopping.
     by
-        A column, such as sex, by which to break down the scores and the head maps. Repeatable.
+        A column, such as sex, whose subgroups' scores and head maps are compared. Repeatable.
     confound
-        A further column that must not account for the result. Site, age, sex, motion, head size and
-        the date of recording are always checked. Repeatable.
+        A further column to test as a confound. Columns that are recognised as site, age, sex, head
+        motion, head size or date of recording are always tested. Repeatable.
     ignore
-        A column to exempt from the checks, because it is a part of the trait. Repeatable.
+        A column that must not count as a confound, because it is a part of the trait. Repeatable.
     margin
-        The largest gap between subgroups that counts as no difference.
+        The largest gap between two subgroups' scores that counts as no difference.
     train_size
         Over- or undersample the training people to this number.
     model
-        shallow, eegnet, deep4, tcn, or module:Class for your own.
+        The network to train: shallow, eegnet, deep4, tcn, or module:Class for your own.
     seeds
         How many times to repeat the study, with new splits and starting weights.
     epochs
-        Passes over the training windows.
+        The number of passes over the training windows.
     folds
-        Cross-validation folds. Unused if the table has a split column of train and eval or test.
+        The number of cross-validation folds. If the table has a split column with the values train
+        and eval (or test), that split is used instead.
     batch_size
-        Most windows in one training step.
+        The largest number of windows in one training step.
     learning_rate
-        AdamW's rate at the start of the cosine schedule.
+        AdamW's learning rate at the start of the cosine schedule.
     weight_decay
         AdamW's weight decay.
     dropout
         The network's dropout probability.
     augment
-        Each epoch, apply two random transforms of the paper's six.
+        In each epoch, apply two random transforms out of six to augment the training data.
     precision
-        bfloat16 trains with coarser products, which only hardware that has it does faster.
+        The arithmetic used in training. bfloat16 is coarser than float32, and is faster only on
+        hardware that supports it.
     control
-        Also retrain with time order shuffled (shuffled-time) or a band removed (no-delta, no-theta,
-        no-alpha, no-beta, no-gamma). Repeatable.
+        Also train the network on altered data, for comparison. shuffled-time shuffles the order of
+        the samples. no-delta, no-theta, no-alpha, no-beta and no-gamma each remove a frequency
+        band. Repeatable.
     leave_out
-        A column, such as site, whose values are held out in turn, in place of --folds.
+        A column, such as site, whose values are held out one at a time. This replaces --folds.
     learning_curve
-        Also train on a half, a quarter and an eighth of the people.
+        Also train on a half, a quarter and an eighth of the people, to see if more people would
+        help.
     seed
-        The first of the seeds.
+        The random seed of the study's first repetition.
     jobs
         Worker processes; by default one per core, or on GPUs one per card.
     cluster
@@ -130,18 +136,21 @@ def study(
     Returns
     -------
     Study
-        Its `summary` has `balanced_accuracy` (the mean over the seeds), `ci_low`, `ci_high` and
-        `p`. `table("models")` compares the network with simpler models. `table("band_removal")`
-        says which frequency bands it needs, and `table("gradients")` holds the head maps.
+        Read `summary["verdict"]` first. The `summary` also has `balanced_accuracy` (the mean over
+        the seeds), `ci_low`, `ci_high` and `p`. `table("models")` compares the network with simpler
+        models. `table("band_removal")` says which frequency bands the network needs, and
+        `table("gradients")` holds the head maps.
 
     Examples
     --------
-    One group has a rhythm at the back of the head. Few `seeds` and `epochs` make this quick.
+    One group has a rhythm at the back of the head. Small `seeds` and `epochs` keep this quick.
 
     >>> import neurotrait
     >>> study = neurotrait.eeg.study(
     ...     "eeg-cohort", target="group", seeds=1, epochs=8, folds=2, batch_size=4, out="eeg-study"
     ... )
+    >>> study.summary["verdict"]
+    'detected'
     >>> study.summary["balanced_accuracy"] > 0.75, study.summary["p"] < 0.05
     (True, True)
     """

@@ -23,19 +23,19 @@ def volumes(
     input
         Folder of modulated, normalised grey-matter maps, such as CAT12's mwp1 or SPM's mwc1 files.
     cohort
-        The cohort whose people and atlas to use.
+        The cohort whose people and atlas are used.
     out
-        Table to write, in millilitres.
+        The table to write. Its volumes are in millilitres.
     jobs
-        Threads; by default one per core.
+        The number of threads; by default one per core.
     overwrite
-        Replace a different table.
+        Replace a different table that is already there.
 
     Returns
     -------
     ResultTable
-        `participant_id`, the total `grey_matter_volume`, and `parcel_<label>` for each parcel, with
-        a row for each person who has a map.
+        A row for each person who has a map. The columns are `participant_id`, the total
+        `grey_matter_volume`, and `parcel_<label>` for each parcel.
 
     Examples
     --------
@@ -87,21 +87,24 @@ def interpret(
     study
         Folder that `fmri study` wrote.
     top
-        The percentage of parcels that counts as the top.
+        The percentage of parcels, from the highest score down, that count as the top parcels.
     anatomy
         A NIfTI atlas of anatomical regions, with which to name the top parcels.
     anatomy_names
-        Its table of labels and names.
+        A table of that atlas's labels and the names of its regions.
     decode
-        neurosynth (downloaded once), a folder with one Sleuth export per domain, or none.
+        The source for functional decoding: neurosynth (which is downloaded once), a folder with one
+        BrainMap Sleuth export for each domain, or none.
     volumes
-        Table of grey-matter volume by person and parcel, as `fmri volumes` writes it.
+        A table of grey-matter volumes by person and parcel, as `fmri volumes` writes it.
     matched
-        The same study on a smaller, matched sample, to compare with random subsamples of its size.
+        The same study, run on a smaller, matched sample. Its accuracy is compared with that of
+        random subsamples of the same size.
     pool
-        The same study on everyone from whom that sample was matched, if that is not this one.
+        The same study, run on everyone from whom the matched sample was drawn. It is needed only if
+        those are not this study's people.
     subsamples
-        How many random subsamples.
+        The number of random subsamples to compare with the matched sample.
     jobs
         Worker processes; by default one per core, or on GPUs one per card.
     cluster

@@ -51,67 +51,78 @@ def study(
     cohort
         Folder that `fmri prepare` wrote.
     target
-        The column to predict.
+        The column to predict. It must have two classes.
     out
         Folder to write the tables and report.html to.
     positive
-        The class that high scores refer to. By default female, abnormal, 1, the class that is not
-        control, or else the rarer one.
+        The class that high scores and sensitivity refer to. By default this is female, abnormal or
+        1, or the class that is not control, or else the rarer class.
     where
         Keep only people who meet a condition, such as group=AD,control or site!=Cambridge.
         Repeatable.
     participants
-        Keep only the people in this table, and add its columns.
+        Keep only the people who are listed in this table, and add its columns.
     test
-        A cohort to score with models trained on the whole sample: its own test set, if it has one.
-        Repeatable.
+        Another cohort to score with models that were trained on the whole sample. If its split
+        column marks a test set, only that set is scored. Repeatable.
     test_where
-        As --where, for the test cohorts that have the column.
+        A condition like those of --where, for the test cohorts that have its column. Repeatable.
     drop_shared
-        Remove people who are in both the training and a test cohort from one side, instead of
-        stopping.
+        If people are in both the training cohort and a test cohort, remove them from this side
+        instead of stopping.
     adjust
-        A column to regress out, with betas from training people. Write ward:category if numbers
-        stand for categories, or stage:number if they are amounts. Repeatable.
+        A column to regress out of the features. The regression is fitted to the training people.
+        Write ward:category if its numbers stand for categories, or stage:number if they are
+        amounts. Repeatable.
     groups
-        A column whose people stay together in every split. By default a family column, and people
-        whose data are near copies; none turns both off.
+        A column, such as family, whose people stay on the same side of every split. By default a
+        recognised family column is used. People whose data are near copies also stay together. Give
+        none to turn both off.
     blocks
-        A column within which scores are computed and labels permuted. By default a site or scanner
-        column; none turns that off.
+        A column, such as site, within whose values scores are computed and labels are permuted. By
+        default this is a recognised site or scanner column. Give none to turn that off.
     harmonise
-        Standardise features within each value of a column, such as site; or give cohort.
+        A column, such as site, within whose values the features are standardised. Give cohort to
+        standardise each cohort by itself.
     by
-        A column, such as sex or age, by which to compare the scores of subgroups. Repeatable.
+        A column, such as sex or age, whose subgroups' scores are compared. Repeatable.
     confound
-        A further column that must not account for the result. Site, age, sex, motion, head size and
-        the date of recording are always checked. Repeatable.
+        A further column to test as a confound. Columns that are recognised as site, age, sex, head
+        motion, head size or date of recording are always tested. Repeatable.
     ignore
-        A column to exempt from the checks, because it is a part of the trait. Repeatable.
+        A column that must not count as a confound, because it is a part of the trait. Repeatable.
     margin
-        The largest gap between subgroups that counts as no difference.
+        The largest gap between two subgroups' scores that counts as no difference.
     permutations
-        How many permutations; 0 skips the test.
+        The number of permutations of the labels. With 0 the test is skipped, and the verdict is
+        inconclusive.
     folds
-        Cross-validation folds. Unused if the table has a split column of train and eval or test.
+        The number of cross-validation folds. If the table has a split column with the values train
+        and eval (or test), that split is used instead.
     C
-        The SVM's cost. One value fixes it; of several, inner folds pick one.
+        The SVM's cost parameter. Give one value to fix it, or several for nested cross-validation
+        to choose from.
     gamma
-        The kernel's width, where scale is 1 / features. One value fixes it.
+        The RBF kernel's gamma, where scale means 1 / the number of features. Give one value to fix
+        it, or several for nested cross-validation to choose from.
     parcels
-        Classify only these parcels, such as 1-20,35. Their features still span the whole brain.
+        Test only these parcels, such as 1-20,35. Each still uses its connections to the whole
+        brain.
     models
-        Models to run beside the parcels', with commas: whole_brain, tangent, stack, or none.
+        Further models to run, separated by commas: whole_brain (all connections), tangent (the
+        matrix logarithm of the correlation matrix), stack (the parcels' scores combined), or none.
     networks
-        Table with the columns parcel and network. By default Schaefer's names give the networks.
+        A table with the columns parcel and network. By default the networks are read from the
+        parcel names of a Schaefer atlas.
     reliability
-        Split the people in half this many times, and compare the halves' maps.
+        Split the people into halves this many times, and correlate the halves' maps of accuracy.
     leave_out
-        A column, such as site, whose values are held out in turn, in place of --folds.
+        A column, such as site, whose values are held out one at a time. This replaces --folds.
     learning_curve
-        Also train on a half, a quarter and an eighth of the people.
+        Also train on a half, a quarter and an eighth of the people, to see if more people would
+        help.
     seed
-        Decides the folds and the permutations.
+        The random seed for the folds and the permutations.
     jobs
         Worker processes; by default one per core, or on GPUs one per card.
     cluster
@@ -124,8 +135,9 @@ def study(
     Returns
     -------
     Study
-        Its `parcels` give each parcel's `balanced_accuracy` and corrected `p_fwe`. Its `summary`
-        has their mean as `balanced_accuracy`, and `best_parcel` and `n_significant`.
+        Read `summary["verdict"]` first. The table `parcels` gives each parcel's `balanced_accuracy`
+        and its corrected p-value, `p_fwe`. The `summary` also has the parcels' mean
+        `balanced_accuracy`, the `best_parcel` and `n_significant`.
 
     Examples
     --------
@@ -135,6 +147,8 @@ def study(
     >>> study = neurotrait.fmri.study(
     ...     "cohort", target="group", C=1, gamma="scale", permutations=99, out="study"
     ... )
+    >>> study.summary["verdict"]
+    'detected'
     >>> study.parcels.query("p_fwe <= 0.05")["parcel"].tolist()
     [2, 6, 10]
     """

@@ -26,26 +26,28 @@ def predict(
     study
         Folder that a study wrote.
     cohort
-        The new people, prepared like the training cohort. They need no label.
+        A cohort of new people, prepared in the same way as the training cohort. Their classes need
+        not be known.
     out
-        Table to write.
+        The table to write the predictions to.
     where
-        Keep only people who meet a condition. Repeatable.
+        Keep only people who meet a condition, such as site=south. Repeatable.
     drop_shared
-        Leave out the people whom the study trained on, instead of stopping.
+        Leave out the people whom the study was trained on, instead of stopping.
     model
-        The module:Class of a study that trained your own network. Its source must be unchanged.
+        If the study trained your own network, name it again as module:Class. Its source file must
+        be unchanged.
     device
         cpu, cuda, or one GPU such as cuda:1; by default a GPU if PyTorch can use one.
     overwrite
-        Replace a different table.
+        Replace a different table that is already there.
 
     Returns
     -------
     ResultTable
-        `participant_id`, `cohort`, `fold`, `truth`, `predicted` and `score`, with a row for each
-        person and `seed` (EEG) or `parcel` (fMRI). For fMRI, the rows of each further `model`
-        follow.
+        The columns are `participant_id`, `cohort`, `fold`, `truth`, `predicted` and `score`. There
+        is a row for each person and each `seed` (EEG) or `parcel` (fMRI). For fMRI, the rows of
+        each further `model` follow.
 
     Examples
     --------
@@ -104,68 +106,71 @@ def audit(
     Parameters
     ----------
     predictions
-        Table with participant_id, truth, predicted, perhaps score, and the columns to check. A
-        person may have several rows. A study's folder will also do.
+        A table with the columns participant_id, truth and predicted, optionally score, and the
+        columns to check. A person may have several rows. You can also give a study's folder.
     out
         Folder to write the tables and report.html to.
     by
-        A column, such as sex or age, by which to compare the scores of subgroups. Repeatable.
+        A column, such as sex or age, whose subgroups' scores are compared. Repeatable.
     confound
-        A further column that must not account for the result. Site, age, sex, motion, head size and
-        the date of recording are always checked. Repeatable.
+        A further column to test as a confound. Columns that are recognised as site, age, sex, head
+        motion, head size or date of recording are always tested. Repeatable.
     ignore
-        A column to exempt from the checks, because it is a part of the trait. Repeatable.
+        A column that must not count as a confound, because it is a part of the trait. Repeatable.
     margin
-        The largest gap between subgroups that counts as no difference.
+        The largest gap between two subgroups' scores that counts as no difference.
     truth
-        The column of true classes, if it is not truth.
+        The column of true classes, if it is not called truth.
     predicted
-        The column of predicted classes, if it is not predicted.
+        The column of predicted classes, if it is not called predicted.
     score
-        The column of scores or probabilities, if it is not score.
+        The column of scores or probabilities, if it is not called score.
     score_for
-        The class that high scores stand for, or predicted if they are the confidence in the
-        predicted class. By default the predictions show it.
+        The class that high scores stand for. Give predicted if a score is the confidence in
+        whichever class was predicted. By default this is inferred from the predictions.
     threshold
-        Predict the positive class where the score is above this, in place of a predicted column.
-        A study's own threshold is 0.
+        Predict the positive class where the score is above this value, instead of reading a column
+        of predictions. A neurotrait study uses the threshold 0.
     repeats
-        A column whose values are repeats of one model, such as seeds or windows, and not different
+        A column, such as seed or window, whose values are repeats of one model and not different
         models. Repeatable.
     positive
-        The class that sensitivity refers to. By default female, abnormal, 1, the class that is not
-        control, or else the rarer one.
+        The class that sensitivity refers to. By default this is female, abnormal or 1, or the class
+        that is not control, or else the rarer class.
     where
         Keep only rows that meet a condition, such as model=resnet. Repeatable.
     participants
-        Keep only the people in this table, and add its columns. For a study, also its cohort's
-        folder, if that has moved.
+        Keep only the people who are listed in this table, and add its columns. When auditing a
+        study whose cohort has moved, you can give the cohort's folder instead.
     groups
-        A column whose people count as one draw. By default a family column; none turns that off.
+        A column, such as family, whose people count as one independent observation. By default a
+        recognised family column is used. Give none to turn that off.
     blocks
-        A column within which scores are computed and labels permuted. By default a site or scanner
-        column; none turns that off.
+        A column, such as site, within whose values scores are computed and labels are permuted. By
+        default this is a recognised site or scanner column. Give none to turn that off.
     leave_out
-        The column, such as site, whose values were held out in turn. A fold column can show it.
+        The column, such as site, whose values were held out one at a time. It can be inferred if
+        the table has a fold column.
     independent
-        None of these people trained any of the models. Without it, intervals and p-values allow
-        for cross-validation.
+        State that none of these people were used to train any of the models. Otherwise, intervals
+        and p-values allow for the dependence between cross-validated predictions.
     id_column
-        The table's column of ids, if it is not participant_id.
+        The table's column of ids, if it is not called participant_id.
     seed
-        Decides the permutations.
+        The random seed for the permutations.
     overwrite
-        Replace a different audit.
+        Replace a different audit that is already there.
 
     Returns
     -------
     Study
-        Its `summary` has `balanced_accuracy`, `ci_low`, `ci_high`, `p` and `checks`. Its tables
-        include `confounds` and, with `by`, `subgroups` and `subgroup_gaps`.
+        Read `summary["verdict"]` first. The `summary` also has `balanced_accuracy`, `ci_low`,
+        `ci_high`, `p` and `checks`. The tables include `confounds` and, with `by`, `subgroups` and
+        `subgroup_gaps`.
 
     Examples
     --------
-    This tool is right about everyone in the north, and calls everyone in the south a control.
+    These predictions are right for everyone in the north, and say control for all in the south.
 
     >>> import neurotrait
     >>> import pandas as pd

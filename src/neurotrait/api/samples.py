@@ -33,38 +33,39 @@ def match(
     table
         A participants table, a data frame or a cohort. Further tables are joined by id.
     target
-        The two-class column.
+        The column whose two classes are paired.
     out
-        Table to write, with the columns pair and sample added.
+        The table to write. It has the matched people, with the columns pair and sample added.
     on
-        Columns of numbers to make alike.
+        Numeric columns, such as age, in which the classes should be alike.
     exact
         Columns that must be equal within a pair, such as site.
     caliper
-        The widest gap in a pair: age=3 in that column's units, or 0.2 standard deviations in each.
-        Repeatable. By default any gap is allowed.
+        The largest difference allowed within a pair. age=3 is in that column's units, and 0.2 is in
+        standard deviations of each --on column. By default there is no limit. Repeatable.
     max_difference
-        The largest standardised difference between the classes in any --on column. People are left
-        out until every sample meets it; inf keeps every pair.
+        The largest standardised difference allowed between the classes in any --on column. People
+        are left out until every sample meets this limit. Give inf to keep every pair.
     family
-        A column from each of whose values at most one person is taken.
+        A column that marks families. At most one person is taken from each family.
     split
-        Deal the pairs into disjoint samples, by shares (0.6,0.4) or numbers of people (434,310).
+        Divide the pairs into separate samples, by shares (0.6,0.4) or numbers of people (434,310).
     where
         Keep only people who meet a condition, such as site!=Cambridge. Repeatable.
     id_column
-        The table's column of ids, if it is not participant_id.
+        The table's column of ids, if it is not called participant_id.
     codes
         What a column's codes stand for, such as SEX:1=male,2=female. Repeatable.
     seed
-        Decides ties, the family members and the split.
+        The random seed for breaking ties, choosing family members and dividing the pairs.
     overwrite
-        Replace a different table.
+        Replace a different table that is already there.
 
     Returns
     -------
     Matching
-        The pairs as `table`, their `balance` before and after, and who was `excluded`.
+        Its `table` has the pairs. Its `balance` compares the classes before and after matching, and
+        `excluded` lists the people who were left out.
 
     Examples
     --------
@@ -94,9 +95,10 @@ def pool(
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> Cohort:
-    """Join cohorts of one kind, on the parcels or channels that they share.
+    """Join fMRI cohorts or EEG cohorts into one, keeping the parcels or channels that they share.
 
-    The column cohort tells them apart, and a study's labels are permuted only within each.
+    The new column cohort says where each person came from. A study of the pooled cohort computes
+    its scores and permutes its labels within each original cohort.
 
     Parameters
     ----------
@@ -112,7 +114,7 @@ def pool(
     Returns
     -------
     Cohort
-        Everyone from all the cohorts.
+        One cohort with the people of all the given cohorts.
 
     Examples
     --------

@@ -23,9 +23,9 @@ def run(
     Parameters
     ----------
     plan
-        The plan. See the folder examples.
+        The TOML file that lists the steps. The repository's folder examples has some.
     out
-        Folder for every step's output, and a report.html over them all.
+        Folder for every step's output, and for a report.html that covers all the steps.
     jobs
         Worker processes; by default one per core, or on GPUs one per card.
     cluster
@@ -38,7 +38,8 @@ def run(
     Returns
     -------
     dict
-        What each step's command returned, by the step's name, and the page's path as `report.html`.
+        The result of each step's command, under the step's name. The key `report.html` gives the
+        path of the report.
 
     Examples
     --------
@@ -83,7 +84,7 @@ def report(study: PathLike) -> Path:
     Returns
     -------
     pathlib.Path
-        The page.
+        The path of the report.
 
     Examples
     --------
@@ -105,14 +106,14 @@ def demo(
     device: str | None = None,
     overwrite: bool = False,
 ) -> list[Study]:
-    """Simulate and study an fMRI effect, an EEG effect, and a confound that passes for an effect.
+    """Simulate data and run three studies: an fMRI effect, an EEG effect, and a motion confound.
 
     Parameters
     ----------
     out
         Folder for the simulated data, the cohorts and the studies.
     seed
-        Decides the simulated people, the folds and the permutations.
+        The random seed for the simulated people, the folds and the permutations.
     jobs
         Worker processes; by default one per core, or on GPUs one per card.
     device
