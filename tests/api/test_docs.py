@@ -89,6 +89,7 @@ def test_the_fmri_tutorial(follow):
 
 def test_the_eeg_tutorial(follow):
     assert "is detectable from the EEG" in follow("tutorial-eeg.md")
+    assert list(Study.open("rhythm").table("band_removal").query("is_needed")["band"]) == ["alpha"]
     gradients = Study.open("rhythm").table("gradients").query("by == 'everyone'")
     strongest = gradients.nlargest(2, "gradient")
     assert set(strongest["band"]) == {"alpha"}
