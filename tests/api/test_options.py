@@ -32,6 +32,7 @@ NOT_OFFERED = {
         "adjust",
         "harmonise",
         "leave_out",
+        "ignore",
         "test",
         "test_where",
         "drop_shared",

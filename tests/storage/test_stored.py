@@ -156,4 +156,7 @@ def test_a_new_study_of_the_eeg_cohort_gives_the_scores_of_a_release(stored, ori
     shutil.rmtree(stored / "eeg-study")
     new = run_again(stored, "eeg-study")
     assert_same_scores(new.predictions, released.predictions)
-    assert_same_scores(new.table("model_predictions"), released.table("model_predictions"))
+    of_eeg = "model != 'confounds_only'"  # which now also reads what `prepare` measured
+    assert_same_scores(
+        *(study.table("model_predictions").query(of_eeg) for study in (new, released))
+    )
