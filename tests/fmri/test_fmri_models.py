@@ -52,6 +52,7 @@ def both(home, away):
 @pytest.fixture(scope="module")
 def study(home, away, tmp_path_factory):
     extras = {"models": "whole_brain,tangent,stack", "reliability": 2, "learning_curve": True}
+    extras["blocks"] = "none"
     with exact_svm():
         return fmri.study(home, test=away, out=tmp_path_factory.mktemp("s"), **PERMUTED, **extras)
 
@@ -211,10 +212,9 @@ def test_a_label_that_mostly_tells_a_pools_members_apart_is_no_finding(pool, tmp
     is_exception = np.arange(len(IS_HOME)) % 10 == 0
     people = pool.participants[["participant_id"]].assign(label=~IS_HOME ^ is_exception)
     study = fmri.study(pool, participants=people, out=tmp_path, **PERMUTED | {"target": "label"})
-    assert study.table("models").set_index("model")["pooled"]["parcel_mean"] > 0.8
+    assert study.summary["scored_within"] == ["site", "cohort"]
     assert study.summary["balanced_accuracy"] == pytest.approx(0.5, abs=0.05)
     assert study.summary["n_significant"] == 0
-    assert study.summary["confounded_by"] == ["cohort"]
 
 
 def test_a_pools_people_are_known_again(home, away, pool, tmp_path):

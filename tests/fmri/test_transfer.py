@@ -45,7 +45,8 @@ def test_transfer_whole_brain_stability_and_predict(fmri_cohort, simulate, devic
     monkeypatch.setattr("neurotrait.fmri.features.connections.block_width", lambda cohorts: 20)
     other = prepare_series(*simulate(seed=1), "other")
     options = {"target": "group", "adjust": "age", "folds": 4, "permutations": 39, "device": device}
-    study = fmri.study(fmri_cohort, test=[other], blocks="none", out="study", **options)
+    options |= {"blocks": "none", "groups": "none"}
+    study = fmri.study(fmri_cohort, test=[other], out="study", **options)
     assert significant(study.parcels, "p_fwe_other") == PLANTED
 
     z = connectomes(fmri_cohort, other)

@@ -112,7 +112,7 @@ def test_an_added_model_equals_a_naive_loop_and_has_its_title(home, away):
 def test_an_added_model_follows_a_split_column(home, away):
     train = np.arange(N_HOME) % 4 > 0
     people = home.participants.assign(split=np.where(train, "train", "test"))
-    study = fmri.study(home, participants=people, test=away, out="study", **OPTIONS)
+    study = fmri.study(home, participants=people, test=away, blocks="none", out="study", **OPTIONS)
     scores = scores_of(study.table("model_predictions"), "model == 'strength' and cohort == 'home'")
     np.testing.assert_allclose(scores, naive_scores([home], train, n_parcels=12)[~train], atol=1e-4)
     check_transfer(study, home, away, trained_at_home=train)
