@@ -177,7 +177,7 @@ def symptoms(rng):
     labels = _even_labels(120, rng)
     severity = 2 * labels + rng.standard_normal(120)
     table = _table(labels, rng, symptom_score=(20 + 5 * severity).round())
-    return Simulated(table, _matrices(_effects(0.22 * severity[:, None], rng), rng))
+    return Simulated(table, _matrices(_effects(0.15 * severity[:, None], rng), rng))
 
 
 # EEG cohorts
@@ -337,9 +337,9 @@ DESIGNS = {
     "Verdict: day of scanning alone": _artefact(days),
     "Verdict: scan length alone": _artefact(short_scans),
     "Verdict: unrelated nuisance, no effect": _of_unrelated(0.0, share=0.3),
-    "Verdict: unrelated nuisance, true effect": _of_unrelated(0.35),
+    "Verdict: unrelated nuisance, true effect": _of_unrelated(0.25),
     "Verdict: true effect, two uneven sites": partial(
-        fmri_power, simulate=partial(sites, effect=0.4), manual=_FOR_SITES
+        fmri_power, simulate=partial(sites, effect=0.3), manual=_FOR_SITES
     ),
     "Verdict: true effect, symptom score": partial(
         fmri_power, simulate=symptoms, manual={"--ignore it": {"ignore": ["symptom_score"]}}

@@ -168,28 +168,35 @@ def _show_cohort(cohort: Cohort) -> None:
         recordings = counted(summary["n_recordings"], "recording")
         size = f"{recordings}, {len(summary['channels'])} channels"
     _say(f"Prepared {counted(summary['n_participants'], 'person')} ({size}) in {cohort.path}.")
-    _show_exclusions(cohort.path, cohort.excluded)
+    if len(cohort.excluded):
+        _show_exclusions(
+            cohort.path, cohort.excluded, f"Left out: {len(cohort.excluded):,} (people or files)"
+        )
     _show_notes(summary["notes"])
     _say(f"Report: {cohort.report}")
 
 
 def _show_study(study: Study) -> None:
+    from neurotrait.cohorts.disclosure import left_out
     from neurotrait.reporting import answer
 
     for sentence in answer(study):
         _say(sentence)
-    _show_exclusions(study.path, study.excluded.query("stage == 'study'"))
+    n_left_out = left_out(study)
+    if n_left_out:
+        excluded = study.excluded.query("stage == 'study'")
+        _show_exclusions(
+            study.path, excluded, f"Left out: {counted(n_left_out, 'person')} of the cohort"
+        )
     _show_notes(study.summary["notes"])
     if "interpretation" in study.summary:
         _show_notes(study.summary["interpretation"]["notes"])
     _say(f"Report: {study.report}")
 
 
-def _show_exclusions(folder: Path, excluded: "pd.DataFrame") -> None:
-    """Count those who were left out, and give an example of each of the first few reasons."""
-    if excluded.empty:
-        return
-    _say(f"Left out: {len(excluded):,}, listed in {folder / 'excluded.tsv'}.")
+def _show_exclusions(folder: Path, excluded: "pd.DataFrame", count: str) -> None:
+    """Say how many were left out, and give an example of each of the first few reasons."""
+    _say(f"{count}, listed in {folder / 'excluded.tsv'}.")
     for row in excluded.drop_duplicates("reason").head(_MOST_REASONS).itertuples():
         _say(f"  {row.participant_id}: {row.reason}")
 

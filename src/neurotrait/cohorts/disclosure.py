@@ -28,6 +28,7 @@ _CAUSES = {
     "no file has this id": "no file has this id",
     "a file that could not be read": "cannot be (read|opened)|damaged",
     "a duplicate of another file": "duplicate",
+    "no record of head motion": "no record of head motion",
     "too much head motion": "--max-fd|--censor",
     "too many dead parcels": "parcels are dead",
     "too short a recording": "too short|usable volumes|degrees of freedom",

@@ -136,7 +136,7 @@ def _joined_table(members: Sequence[Member], notes: Notes) -> pd.DataFrame:
             f"{old} as {new}" for old, new in names.items() if old.casefold() != new.casefold()
         ]
         if renamed:
-            notes.add(f"From {cohort}, the pool holds {listing(renamed)}.")
+            notes.add(f"To match the other cohorts, the pool holds {cohort}'s {listing(renamed)}.")
         added = {ID: table[ID].map(member.new_ids), COHORT: cohort, ID_IN_COHORT: table[ID]}
         tables.append(table.rename(columns=names).assign(**added))
     pooled = pd.concat(tables, ignore_index=True)
