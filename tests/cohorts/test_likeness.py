@@ -148,7 +148,7 @@ def check_halves_are_known(recognition, cohort, n_people):
     """Each person's two halves have the ids `a<name>` and `b<name>`."""
     both, first, second = subset(cohort, "a", "b"), subset(cohort, "a"), subset(cohort, "b")
     within = recognition.near_copies(both, np.zeros(2 * n_people, int))
-    across = recognition.same_data(first, second, Notes())
+    across = [pair[:2] for pair in recognition.same_data(first, second, Notes())]
     for pairs in within, across:
         assert len(set(pairs)) >= 0.85 * n_people
         assert all(one[1:] == other[1:] for one, other in pairs)

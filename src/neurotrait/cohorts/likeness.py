@@ -70,7 +70,7 @@ def alike_people(fingerprints: Fingerprints) -> list[tuple[str, str]]:
 def people_in_both(training: Fingerprints, test: Fingerprints) -> list[SamePerson]:
     """Pair the training ids and test ids that are one person, or twins.
 
-    A pair stops a study, so the probable ones count only if there is also a certain one.
+    A pair is kept from a study, so the probable ones count only if there is also a certain one.
     """
     training_people, training_ids = pd.factorize(np.array(training.ids, object))
     test_people, test_ids = pd.factorize(np.array(test.ids, object))
@@ -84,7 +84,10 @@ def people_in_both(training: Fingerprints, test: Fingerprints) -> list[SamePerso
     across = {pair: gap for pair, gap in gaps.items() if pair[0] < n_training}
     if max(across.values(), default=0) < _CERTAIN_GAP:
         return []
-    return [SamePerson(training_ids[one], test_ids[other - n_training]) for one, other in across]
+    return [
+        SamePerson(training_ids[one], test_ids[other - n_training], by_likeness=True)
+        for one, other in across
+    ]
 
 
 def _gaps(values: np.ndarray, people: np.ndarray, sites: np.ndarray, first_sought: int) -> _Gaps:

@@ -27,6 +27,7 @@ _AGES_BY_CHANCE = 0.001
 _FEWEST_TO_SEE_A_TREND = 5
 # Tables of the same people agree at least this often, whatever slips they hold.
 _LEAST_AGREEMENT = 0.8
+_FEW = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,8 @@ class SamePerson(NamedTuple):
 
     training_id: str
     test_id: str
+    by_likeness: bool = False
+    """Whether all that links them is that their different data are very alike."""
 
 
 SameData = Callable[[Subset, Subset, Notes], Sequence[SamePerson]]
@@ -86,6 +89,16 @@ def shared_people(
         )
     shared.update(_equal_groups(training, test, notes))
     return sorted(shared)
+
+
+def are_a_few_lookalikes(shared: Sequence[SamePerson], test: Subset) -> bool:
+    """Whether likeness alone links these people, and they are a small part of the test cohort.
+
+    Likeness can err, and public data sets share a few volunteers. So that stops no command.
+    """
+    n_people = len({pair.test_id for pair in shared})
+    is_few = n_people <= _FEW * test.table[ID].nunique()
+    return is_few and all(pair.by_likeness for pair in shared)
 
 
 def refuse_shared(test_name: str, shared: Sequence[SamePerson], fix: str) -> NoReturn:

@@ -13,7 +13,7 @@ from neurotrait.cohorts.disclosure import summary_to_pass_on
 from neurotrait.cohorts.keeping import keep_edits
 from neurotrait.cohorts.options import PoolOptions
 from neurotrait.cohorts.origins import WHOLE_COHORT, codings_of, sources_of
-from neurotrait.cohorts.overlap import SameData, Subset, shared_people
+from neurotrait.cohorts.overlap import SameData, Subset, are_a_few_lookalikes, shared_people
 from neurotrait.errors import InputError, counted, listing
 from neurotrait.execution.workers import Workers
 from neurotrait.notes import Notes
@@ -99,7 +99,8 @@ def _refuse_shared_people(subsets: Sequence[Subset], same_data: SameData) -> Non
     for first, second in combinations(subsets, 2):
         # The notes would speak of training and test cohorts, so they are not kept.
         shared = shared_people(first, second, same_data, Notes())
-        if shared:
+        # A study of the pool keeps lookalikes together, as it does within any cohort.
+        if not are_a_few_lookalikes(shared, second):
             ids = sorted({pair.test_id for pair in shared})
             raise InputError(
                 f"{first.name} and {second.name} have {counted(len(ids), 'person')} in common: "

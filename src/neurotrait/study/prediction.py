@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from neurotrait.cohorts.origins import coding_pairs, refuse_unexplained, unexplained
-from neurotrait.cohorts.overlap import Subset, refuse_shared, shared_people
+from neurotrait.cohorts.overlap import Subset, are_a_few_lookalikes, refuse_shared, shared_people
 from neurotrait.errors import listing
 from neurotrait.execution.tasks import distinct
 from neurotrait.notes import Notes
@@ -105,6 +105,13 @@ def _without_training_people(
     trained_on = Subset(study, training.table[~training.set_aside], training.groups)
     shared = shared_people(trained_on, new.subset, modality.same_data, notes)
     was_trained_on = new.sample.table[ID].isin([pair.test_id for pair in shared])
+    if shared and not drop and are_a_few_lookalikes(shared, new.subset):
+        notes.add(
+            "Some people's data are so like those of training people that they may be the same "
+            "people. Their predictions are then too good, and --drop-shared leaves them out.",
+            about=new.sample.table[ID][was_trained_on].unique(),
+        )
+        return new
     if shared and (not drop or was_trained_on.all()):
         refuse_shared(new.name, shared, "Give --drop-shared to predict for any others.")
     return replace(new, sample=new.sample.without(was_trained_on, "was trained on"))

@@ -94,9 +94,9 @@ def _transfer(main: Judged, tests: list[Judged]) -> list[str]:
     """Add the test cohorts' verdicts to the headline, so that it is never quoted without them."""
     was_detected = main.cohort.verdict == Verdict.DETECTED
     wording = {
-        Verdict.NOT_DETECTED: "It did not transfer to {}.",
+        Verdict.NOT_DETECTED: "No transfer to {} was detected.",
         Verdict.CONFOUNDED: "Its transfer to {} is confounded.",
-        Verdict.INCONCLUSIVE: "Whether it transfers to {} could not be told.",
+        Verdict.INCONCLUSIVE: "Its transfer to {} is inconclusive.",
         Verdict.DETECTED: "It transfers to {}." if was_detected else "It was detected in {}.",
     }
     sentences = []
@@ -116,7 +116,7 @@ def _of_test_cohort(judged: Judged) -> list[str]:
         *_score_over_everyone(judged),
         *variables.why_confounded(judged),
         *variables.cautions(judged),
-        *_one_class_models(judged),
+        *_of_other_models(judged),
         *variables.question(judged),
     ]
 
@@ -153,7 +153,7 @@ def _controls(judged: Judged) -> list[str]:
         sentences.append(f"People with the same {summary.groups} were kept together.")
     if summary.n_near_copies:
         people = counted(summary.n_near_copies, "person")
-        sentences.append(f"{people} with near copies in the data were each kept with theirs.")
+        sentences.append(f"People whose data are near copies ({people}) were kept together.")
     return sentences or ["The design controls for no site, family or covariate."]
 
 
@@ -172,8 +172,11 @@ def _of_other_models(judged: Judged) -> list[str]:
             sentences.append(
                 f"The nuisance variables alone, without brain data, reach {score:.1%}."
             )
-    others = above_chance.drop(index=[CONFOUNDS_ONLY, checks.main_model], errors="ignore")
-    if len(others) and judged.cohort.verdict in (Verdict.NOT_DETECTED, Verdict.INCONCLUSIVE):
+    tests = variables.noteworthy(judged)
+    explained = list(tests["model"][tests["explains_all"].astype(bool)])
+    others = above_chance.drop([CONFOUNDS_ONLY, checks.main_model, *explained], errors="ignore")
+    is_open = judged.cohort.verdict in (Verdict.NOT_DETECTED, Verdict.INCONCLUSIVE)
+    if len(others) and is_open and not judged.cohort.inseparable:
         name = others[measure].idxmax()
         best = others.loc[name]
         sentences.append(

@@ -31,7 +31,8 @@ _MEANING_OF_MEASURE = {
     "n_bad_channels": "the number of bad channels",
 }
 # A dependence that cannot have raised the score is on the first screen only if it is this clear.
-_CLEARLY = 0.01
+_CLEAR_P = 0.01
+_CLEAR_R2 = 0.05
 
 
 def meaning_of(judged: Judged, variable: str) -> str | None:
@@ -131,7 +132,8 @@ def noteworthy(judged: Judged) -> pd.DataFrame:
     columns = tests["confound"].str.removesuffix(TREND)
     said = [*cohort.confounded_by, *cohort.inseparable, *cohort.scored_within]
     is_nuisance = columns.isin(list(cohort.nuisance)) | tests["p_target"].isna()
-    could_matter = (tests["p_target"] <= ALPHA) | (tests["p_partial_fwe"] <= _CLEARLY)
+    is_clear = (tests["p_partial_fwe"] <= _CLEAR_P) & (tests["r2_partial"] >= _CLEAR_R2)
+    could_matter = (tests["p_target"] <= ALPHA) | is_clear
     is_found = tests["explains_all"] | (tests["leans"] & could_matter)
     is_the_verdict = tests["confound"] == TOGETHER.join(cohort.confounded_by)
     return tests[is_found & is_nuisance & ~columns.isin(said) & ~is_the_verdict]

@@ -224,8 +224,9 @@ def _note_weak_permutations(labellings: np.ndarray, notes: Notes) -> None:
     n_unmoved = int((labellings == labellings[0]).all(0).sum())
     if n_unmoved and n_permutations >= _FEWEST_TO_JUDGE_MOVEMENT:
         notes.add(
-            f"The labels of {counted(n_unmoved, 'person')} never moved in a permutation, as nobody "
-            "of the other class could swap with them. The test stays valid but loses power."
+            f"The permutations never changed the label of {counted(n_unmoved, 'person')}, because "
+            "nobody of the other class is like them in what the study controls. The test stays "
+            "valid, but it has less power."
         )
 
 

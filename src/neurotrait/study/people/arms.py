@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.cohorts.origins import coding_pairs, refuse_unexplained, refuse_unexplained_in_pool
-from neurotrait.cohorts.overlap import SameData, Subset, refuse_shared, shared_people
+from neurotrait.cohorts.overlap import (
+    SameData,
+    Subset,
+    are_a_few_lookalikes,
+    refuse_shared,
+    shared_people,
+)
 from neurotrait.cohorts.selection import condition_column
 from neurotrait.errors import InputError, counted, listing
 from neurotrait.notes import Notes
@@ -206,7 +212,7 @@ def _controlled(
     site = site_column(sample.table)
     sites = sample.codes(site) if site else np.zeros(len(sample.table), int)
     pairs = kind.near_copies(Subset(cohort, sample.table), sites)
-    return with_near_copies(sample, pairs, notes)
+    return with_near_copies(sample, pairs, cohort.name, notes)
 
 
 def _test_arm(
@@ -291,7 +297,15 @@ def _separated(arms: Arms, drop_from: str | None, same_data: SameData, notes: No
             if not shared:
                 continue
             found_someone = True
-            if drop_from == Role.TRAINING:
+            if drop_from is None and are_a_few_lookalikes(shared, test.subset):
+                ids = _with_relatives(test.sample, {pair.test_id for pair in shared})
+                tests[name] = _without_shared(test, ids, f"{training.name}, to judge by the data")
+                notes.add(
+                    f"The data of {counted(len(ids), 'person')} in {name} are so like those of "
+                    "training people that they may be the same people. They were not scored.",
+                    about=sorted(ids),
+                )
+            elif drop_from == Role.TRAINING:
                 ids = _with_relatives(training.sample, {pair.training_id for pair in shared})
                 n_removed[training.name, name] += len(ids)
                 training = _without_shared(training, ids, name)

@@ -44,7 +44,9 @@ def is_off(typed: str | None) -> bool:
     return typed is not None and typed.casefold() == "none"
 
 
-def with_near_copies(sample: Sample, pairs: Sequence[tuple[str, str]], notes: Notes) -> Sample:
+def with_near_copies(
+    sample: Sample, pairs: Sequence[tuple[str, str]], cohort: str, notes: Notes
+) -> Sample:
     """Put each pair of ids, whose data are nearly the same, in one unit."""
     if not pairs:
         return sample
@@ -52,9 +54,8 @@ def with_near_copies(sample: Sample, pairs: Sequence[tuple[str, str]], notes: No
     first, second = (ids.get_indexer(side) for side in zip(*pairs, strict=True))
     first_of_set = ids.to_series().groupby(linked(len(ids), first, second)).transform("first")
     notes.add(
-        f"The data of {counted(len(ids), 'person')} are near copies of another person's, as those "
-        "of twins or of one person under two ids are. Each such set was kept together and counts "
-        "once.",
+        f"In {cohort}, {counted(len(ids), 'person')} have data that are near copies of another "
+        "person's, as with twins or one person under two ids. Each such set counts as one family.",
         about=ids,
     )
     return sample.with_column(NEAR_COPY_OF, sample.table[ID].map(first_of_set).astype("str"))
