@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from neurotrait.reporting.verdict.records import Judged
-from neurotrait.reporting.verdict.variables import class_means, meaning_of, noteworthy
+from neurotrait.reporting.verdict.variables import class_means, meaning_of
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.study.checks.columns import TREND
 
@@ -30,9 +30,8 @@ def tests_by_cohort(cohorts: list[Judged]) -> list[CohortTests]:
         if tests.empty or judged.deciding_model is None:
             continue
         decides = tests["model"] == judged.deciding_model
-        is_found = (
-            tests["leans"] | tests["explains_all"] | tests.index.isin(noteworthy(judged).index)
-        )
+        is_controlled = tests["confound"].isin(judged.cohort.scored_within)
+        is_found = tests["explains_all"] | (tests["leans"] & ~is_controlled)
         tables.append(
             CohortTests(
                 test_cohort=judged.test.name if judged.test else None,

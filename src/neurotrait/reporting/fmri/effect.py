@@ -34,7 +34,7 @@ def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) ->
         f"{measure_within(result)} of {best['score']:.1%}{interval(best['low'], best['high'])}, "
         f"{chance_phrase(result, result.permuted_mean)}."
     ]
-    if result.n_parcels > 1:
+    if result.n_parcels > 1 and not test:
         sentences.append(
             f"The mean of all {result.n_parcels:,} parcels is {result.balanced_accuracy:.1%}"
             f"{interval(result.ci_low, result.ci_high)}."
@@ -42,9 +42,9 @@ def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) ->
     if result.threshold is not None and result.threshold < 1:
         sentences.append(_significance(result))
     if test and test.n_to_hold:
-        sentences.append(
-            f"Of the {counted(test.n_to_hold, 'parcel')} significant in training, {test.n_held:,} "
-            "held here."
+        parcels_in_training = counted(test.n_to_hold, "significant parcel")
+        sentences.insert(
+            0, f"Of the training cohort's {parcels_in_training}, {test.n_held or 'none'} held here."
         )
     if result.verdict == Verdict.DETECTED and result.n_confounded:
         confounds = joined(
@@ -75,7 +75,7 @@ def _significance(result: FmriSummary | FmriTestSummary) -> str:
     subject = f"{result.n_significant:,} parcels pass"
     if result.n_significant < 2:
         subject = "One parcel passes" if result.n_significant else "No parcel passes"
-    return f"{subject} the corrected threshold for significance, which is {result.threshold:.1%}."
+    return f"{subject} the significance threshold of {result.threshold:.1%}."
 
 
 def _where(result: FmriSummary | FmriTestSummary) -> str:

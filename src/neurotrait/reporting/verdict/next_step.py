@@ -83,10 +83,7 @@ def _after_failed_transfer(judged: Judged) -> str:
         return "Give --harmonise cohort, which removes each cohort's own offset and scale."
     if judged.cohort.verdict == Verdict.INCONCLUSIVE:
         return "Join the cohorts with neurotrait pool, so that the model trains on both."
-    assert judged.test is not None
-    return (
-        f"Study {judged.test.name} by itself, to see whether the trait is detectable there at all."
-    )
+    return f"Study {judged.name} by itself, to see whether the trait is detectable there at all."
 
 
 def _remove_confound(judged: Judged) -> str:
@@ -99,7 +96,7 @@ def _remove_confound(judged: Judged) -> str:
     column = uncontrolled[0]
     if judged.test:
         return (
-            f"Match the classes of {judged.test.name} on {column} with neurotrait match, and "
+            f"Match the classes of {judged.name} on {column} with neurotrait match, and "
             "prepare it again with that table."
         )
     return f"Run the study again without the effect of {column}: {_control(judged, column)}."

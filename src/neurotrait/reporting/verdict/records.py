@@ -45,6 +45,11 @@ class Judged:
         return self.test or self.summary
 
     @property
+    def name(self) -> str:
+        """A test cohort's name. The people whom the study is about need none."""
+        return self.test.name if self.test else ""
+
+    @property
     def target(self) -> Target:
         return stored_target(self.summary)
 

@@ -31,13 +31,13 @@ def first_screen(cohorts: list[Judged]) -> FirstScreen:
 
     add("Result", [*main.effect.sentences, *_score_over_everyone(main)])
     add("Why", variables.why_confounded(main))
-    for test in tests:
-        assert test.test is not None
-        add(f"Test cohort {test.test.name}", _of_test_cohort(test), test.cohort.verdict)
     add("Controlled", [*_controls(main), *variables.what_was_checked(main)])
     add("Caution", [*main.summary.caveats, *variables.cautions(main), *_of_other_models(main)])
     add("Question", variables.question(main))
     add("Subgroups", fairness_sentences(main.study, main.summary))
+    for test in tests:
+        add(f"Test in {test.name}", _of_test_cohort(test), test.cohort.verdict)
+        add(f"Caution in {test.name}", _cautions_in_test_cohort(test))
     add("Next", [next_step(main, tests)])
 
     is_audit = main.study.kind == Kind.AUDIT
@@ -93,15 +93,18 @@ def _is_inseparable(judged: Judged) -> bool:
 def _transfer(main: Judged, tests: list[Judged]) -> list[str]:
     """Add the test cohorts' verdicts to the headline, so that it is never quoted without them."""
     was_detected = main.cohort.verdict == Verdict.DETECTED
+    failed = "No transfer to {} was detected."
+    if main.study.kind == Kind.FMRI_STUDY:  # a model of the whole brain may yet transfer
+        failed = "No parcel was shown to transfer to {}."
     wording = {
-        Verdict.NOT_DETECTED: "No transfer to {} was detected.",
+        Verdict.NOT_DETECTED: failed,
         Verdict.CONFOUNDED: "Its transfer to {} is confounded.",
         Verdict.INCONCLUSIVE: "Its transfer to {} is inconclusive.",
         Verdict.DETECTED: "It transfers to {}." if was_detected else "It was detected in {}.",
     }
     sentences = []
     for verdict, sentence in wording.items():
-        names = [test.test.name for test in tests if test.test and test.cohort.verdict == verdict]
+        names = [test.name for test in tests if test.cohort.verdict == verdict]
         if names and (was_detected or verdict == Verdict.DETECTED):
             sentences.append(sentence.format(joined(names)))
     return sentences
@@ -115,10 +118,14 @@ def _of_test_cohort(judged: Judged) -> list[str]:
         *judged.effect.sentences,
         *_score_over_everyone(judged),
         *variables.why_confounded(judged),
-        *variables.cautions(judged),
-        *_of_other_models(judged),
-        *variables.question(judged),
     ]
+
+
+def _cautions_in_test_cohort(judged: Judged) -> list[str]:
+    sentences = [*_of_other_models(judged), *variables.question(judged)]
+    if judged.cohort.verdict == Verdict.DETECTED or judged.cohort.inseparable:
+        return [*variables.cautions(judged), *sentences]
+    return sentences
 
 
 def _score_over_everyone(judged: Judged) -> list[str]:
@@ -182,7 +189,7 @@ def _of_other_models(judged: Judged) -> list[str]:
         sentences.append(
             f"Another model, “{judged.summary.model_titles[name]}”, does reach "
             f"{best[measure]:.1%} (95% interval {best['ci_low']:.1%} to {best['ci_high']:.1%}). "
-            "It is the best of several, and was not the planned test."
+            "It is the best of several models, so it does not decide the verdict."
         )
     return sentences
 
