@@ -57,7 +57,8 @@ def test_a_date_of_birth_is_no_date_of_recording():
 
 def test_the_finest_site_column_is_taken_and_a_constant_one_is_not():
     assert site_column(table_of(site=list("ab"), scanner=list("abcd"))) == "scanner"
-    assert site_column(table_of(site=["Lyon", "LYON", "-999"])) is None
+    assert site_column(table_of(site=["Lyon", "LYON"])) is None
+    assert site_column(table_of(site=["Lyon", "-999"])) == "site"
 
 
 def test_a_family_column_holds_many_shared_ids():

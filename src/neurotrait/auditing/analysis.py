@@ -8,7 +8,7 @@ import pandas as pd
 
 from neurotrait.auditing.options import AuditOptions
 from neurotrait.auditing.predictions import Audited, read_table
-from neurotrait.auditing.study import read_study
+from neurotrait.auditing.study import read_study, with_checks_of
 from neurotrait.auditing.summary import AuditFacts
 from neurotrait.cohorts.selection import UNMET
 from neurotrait.notes import Notes
@@ -40,7 +40,9 @@ def run_audit(options: AuditOptions, add_report: ReportWriter) -> Study:
     if isinstance(source, pd.DataFrame) or not (Path(source) / MANIFEST).exists():
         audited = read_table(options, notes)
     else:
-        audited = read_study(Study.open(source), options, notes)
+        study = Study.open(source)
+        options = with_checks_of(study, options)
+        audited = read_study(study, options, notes)
     sample, held_out = audited.sample, audited.held_out
     checks = Checks.of(sample, options, notes)
     check_movable(checks.cases, checks.cases.block_codes)

@@ -32,6 +32,21 @@ _RECORDED_BY_A_STUDY = (
 _LEAST_AGREEMENT = 0.9
 
 
+def with_checks_of(study: Study, options: AuditOptions) -> AuditOptions:
+    """Add the study's own `--confound` and `--ignore`, unless the audit names that column."""
+    named = {column_of(typed).casefold() for typed in (*options.confound, *options.ignore)}
+
+    def inherited(option: str) -> list[str]:
+        typed = study.manifest["options"].get(option, [])  # a search has neither
+        return [text for text in typed if column_of(text).casefold() not in named]
+
+    return replace(
+        options,
+        confound=(*inherited("confound"), *options.confound),
+        ignore=(*inherited("ignore"), *options.ignore),
+    )
+
+
 def read_study(study: Study, options: AuditOptions, notes: Notes) -> Audited:
     """Return the held-out scores of a study's main model, with its people's columns."""
     if study.kind not in COHORT_OF_STUDY:

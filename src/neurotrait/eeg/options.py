@@ -59,6 +59,8 @@ class EegStudyOptions(StudyOptions, Training):
 class SearchOptions(SampleOptions, RunOptions):
     """The options of `eeg search`."""
 
+    blocks: str | None = "none"
+    """A search makes no test, so it has no use for blocks."""
     model: tuple[str, ...]
     trials: int
     epochs: Epochs

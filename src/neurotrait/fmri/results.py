@@ -14,7 +14,12 @@ from neurotrait.fmri.summary import FmriFacts, MapSummary, TransferredMap
 from neurotrait.stats.permutations import ALPHA, p_values, threshold
 from neurotrait.storage.draft import Draft
 from neurotrait.study.analysis import Findings, Judge
-from neurotrait.study.checks.comparison import Claim, ModelResult, gives_one_class
+from neurotrait.study.checks.comparison import (
+    Claim,
+    ModelResult,
+    gives_one_class,
+    has_too_few_people,
+)
 from neurotrait.study.checks.suite import Assessment
 from neurotrait.study.models import Scores
 from neurotrait.study.people.arms import Arms
@@ -87,7 +92,7 @@ class ParcelMap:
 
     def claim(self, target: Target) -> Claim:
         """Say whether any parcel beats the null, and whether the map can tell at all."""
-        significant = self.significant.to_numpy()
+        significant, people = self.significant.to_numpy(), self.held_out.people
         limit = threshold(self.maxima, ALPHA)
         if significant.any():
             is_degenerate = bool(target.is_degenerate(self.held_out.of_runs(significant)).all())
@@ -96,7 +101,7 @@ class ParcelMap:
         obstacle = None
         if limit is None:
             obstacle = Obstacle.TOO_FEW_PERMUTATIONS
-        elif limit >= 1:
+        elif limit >= 1 or (not significant.any() and has_too_few_people(target, people)):
             obstacle = Obstacle.TOO_FEW_PEOPLE
         elif is_degenerate:
             obstacle = Obstacle.ONE_CLASS

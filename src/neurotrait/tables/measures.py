@@ -86,7 +86,9 @@ def nuisance_kind(table: pd.DataFrame, name: str) -> str | None:
 
 def site_column(table: pd.DataFrame) -> str | None:
     """Name the column of sites or scanners that divides the people most finely, if any does."""
-    n_values = {name: _keys(table[name]).nunique() for name in table if PLACE.fullmatch(name)}
+    # An empty cell counts as a value, since a table may name only the second of two sites.
+    places = [name for name in table if PLACE.fullmatch(name)]
+    n_values = {name: _keys(table[name]).nunique(dropna=False) for name in places}
     varying = [name for name in n_values if n_values[name] > 1]
     return max(varying, key=lambda name: n_values[name], default=None)
 

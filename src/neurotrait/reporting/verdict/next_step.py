@@ -4,6 +4,7 @@ import shlex
 
 from neurotrait.reporting.verdict.records import Judged
 from neurotrait.reporting.verdict.variables import named, noteworthy
+from neurotrait.reporting.words import joined
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.storage.kinds import Kind
 from neurotrait.study.checks.columns import is_measure, read_column
@@ -59,6 +60,10 @@ def _overcome(judged: Judged, obstacle: Obstacle) -> str:
     match obstacle:
         case Obstacle.TOO_FEW_PERMUTATIONS:
             return "Give --permutations 999 or more."
+        case Obstacle.TOO_FEW_PEOPLE if judged.cohort.scored_within:
+            return (
+                f"Add people, so that each {joined(judged.cohort.scored_within)} has both classes."
+            )
         case Obstacle.TOO_FEW_PEOPLE:
             return "Add people of both classes, or join cohorts with neurotrait pool."
         case Obstacle.NOT_CHECKED:

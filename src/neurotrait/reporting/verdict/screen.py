@@ -15,7 +15,7 @@ _BECAUSE = {
     Obstacle.ONE_CLASS: "nearly everyone was given the same class",
     Obstacle.NOT_LEARNED: "the network did not learn even its own training people",
     Obstacle.TOO_FEW_PERMUTATIONS: "a test needs at least 19 permutations",
-    Obstacle.TOO_FEW_PEOPLE: "the sample is too small for any result to be significant",
+    Obstacle.TOO_FEW_PEOPLE: "too few people can be compared for any result to be significant",
     Obstacle.NOT_CHECKED: "an earlier version, which made fewer checks, wrote this folder",
 }
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from neurotrait.notes import Notes
 from neurotrait.stats.confounding import PERMUTATIONS
+from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import ALPHA, fixed_p
 from neurotrait.study.design.permutations import fixed_labellings
 from neurotrait.study.people.sample import Sample
@@ -52,16 +53,16 @@ def against_chance(
     target, people = cases.target, held_out.people
     labellings = fixed_labellings(cases, PERMUTATIONS, seed, notes)
 
-    def test(predicted: np.ndarray) -> tuple[np.ndarray, float, bool]:
-        measures = target.evaluate(labellings, predicted.mean(0, keepdims=True), people.blocks)[0]
-        p = fixed_p(measures, cross_validated=people.cross_validated)
-        lowest, _ = target.estimate(HeldOut(people, None, predicted)).interval()
-        return measures, p, p <= ALPHA and lowest > target.chance
+    measures = target.evaluate(
+        labellings, held_out.predicted.mean(0, keepdims=True), people.blocks
+    )[0]
+    p = fixed_p(measures, cross_validated=people.cross_validated)
+    beats_null = p <= ALPHA and is_above_chance(target, held_out)
 
-    measures, p, beats_null = test(held_out.predicted)
-    *_, perfect_would = test(people.truth[None].astype(float))
+    if_perfect = target.evaluate(labellings, people.truth[None], people.blocks)[0]
+    p_if_perfect = fixed_p(if_perfect, cross_validated=people.cross_validated)
     obstacle = None
-    if not perfect_would:
+    if p_if_perfect > ALPHA or has_too_few_people(target, people):
         obstacle = Obstacle.TOO_FEW_PEOPLE
     elif gives_one_class(target, held_out):
         obstacle = Obstacle.ONE_CLASS
@@ -92,6 +93,17 @@ def compare_models(results: Sequence[ModelResult], reference: str, cases: Sample
         rows.append(row)
     hyperparameters = pd.DataFrame([dict(result.hyperparameters) for result in results])
     return pd.DataFrame(rows).join(hyperparameters)
+
+
+def is_above_chance(target: Target, held_out: HeldOut) -> bool:
+    """Whether the main measure's whole 95% interval lies above chance."""
+    lowest, _ = target.estimate(held_out).interval()
+    return lowest > target.chance
+
+
+def has_too_few_people(target: Target, people: People) -> bool:
+    """Whether so few people can be compared that even perfect predictions could be luck."""
+    return not is_above_chance(target, HeldOut(people, None, people.truth[None].astype(float)))
 
 
 def gives_one_class(target: Target, held_out: HeldOut) -> bool:

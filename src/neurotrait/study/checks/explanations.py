@@ -31,7 +31,7 @@ from neurotrait.stats.confounding import (
 from neurotrait.stats.intervals import People
 from neurotrait.stats.permutations import ALPHA, corrected_p, fixed_p, permute_labels
 from neurotrait.stats.strata import crossed
-from neurotrait.study.checks.comparison import Claim
+from neurotrait.study.checks.comparison import Claim, is_above_chance
 from neurotrait.study.checks.confounds import FEWEST_PEOPLE
 from neurotrait.study.targets import HeldOut, Target
 
@@ -46,7 +46,6 @@ TOGETHER = " + "
 # The partial test compares people of one class, so it is blind to a variable that hardly varies
 # within a class. Accounting for this share of a result then shows the dependence.
 _TELLING_SHARE = 1 / 3
-# One of many parcels is called confounded only if the variable accounts for most of its result.
 _MOST = 0.5
 
 
@@ -185,10 +184,16 @@ class Explainer:
         association = dependence(variable, self._labellings[name in self.blocks])
         p_target = fixed_p(association, cross_validated=False)
         is_associated = p_target <= ALPHA
-        is_inseparable = is_associated and separates(variable, people.truth, self._cells(people))
+        # What holds in a few people says little of the rest, unless the scores do depend on it.
+        is_mostly_known = variable.known.mean() >= _MOST
+        is_inseparable = (
+            is_associated
+            and is_mostly_known
+            and separates(variable, people.truth, self._cells(people))
+        )
 
         p_partial = np.array([fixed_p(model, cross_validated=False) for model in partial])
-        depends = (p_partial <= ALPHA) | (held.share >= _TELLING_SHARE)
+        depends = (p_partial <= ALPHA) | (is_mostly_known & (held.share >= _TELLING_SHARE))
         if SIGNIFICANT in self._tested:
             # A confound that lifts every parcel a little shows in their mean, not in the luckiest.
             depends[-1] |= p_partial[0] <= ALPHA
@@ -215,13 +220,10 @@ class Explainer:
     @cached_property
     def _beats_chance(self) -> np.ndarray:
         """Mark the tested models that have a result to explain."""
-        marks = np.array([self._interval_is_above_chance(model) for model in self._tested.values()])
+        marks = np.array([is_above_chance(self.target, model) for model in self._tested.values()])
         if self.claim.beats_null:
             marks[-1 if SIGNIFICANT in self._tested else 0] = True
         return marks
-
-    def _interval_is_above_chance(self, held_out: HeldOut) -> bool:
-        return self.target.estimate(held_out).interval()[0] > self.target.chance
 
     def _has_effect(self, name: str) -> np.ndarray:
         """Mark the tested models that have a result which this variable might explain."""
@@ -229,7 +231,7 @@ class Explainer:
         if name in self.blocks:
             # The blocks explain no score within them, but may explain one that vanishes there.
             marks[:] = False
-            marks[0] = self._interval_is_above_chance(self._main.pooled())
+            marks[0] = is_above_chance(self.target, self._main.pooled())
         if self.claim.beats_null and name in [*self.blocks, *self.adjusted]:
             marks[0] = False  # its null allowed for this variable
             marks[len(self.models) :] = False
@@ -274,6 +276,7 @@ class Explainer:
         family = np.vstack([tested.statistics[n_models:], tested.statistics[:1]])
         p = _with_margin(corrected_p(family, cross_validated=people.cross_validated), people)
         is_explained = np.zeros(len(family) - 1, bool)
+        # Among many parcels, some would otherwise be marked for a slight dependence.
         is_mostly_explained = tested.share[n_models:][significant] >= _MOST
         is_explained[significant] = is_mostly_explained & (p[significant] > ALPHA)
         return min(p[significant].min(), p[-1]), is_explained

@@ -108,7 +108,9 @@ class Checks:
         named = find_named(sample.table, options.confound, "--confound")
         ignored = list(find_named(sample.table, options.ignore, "--ignore"))
         for name in named.keys() & ignored:
-            raise InputError(f"--confound {name} and --ignore {name} contradict. Give only one.")
+            raise InputError(
+                f"The column {name} is given to both --confound and --ignore. Choose one."
+            )
         kinds = nuisance_kinds(sample)
         variables = read_variables(sample, named, kinds, ignored)
         for name in [*named, *sample.adjust, *sample.block_columns, *sample.inseparable]:
@@ -133,8 +135,8 @@ class Checks:
 
     @property
     def named_columns(self) -> list[str]:
-        """The columns that the user named for either check."""
-        return [*self.by, *self.named]
+        """The columns that the user named for either check, or exempted from them."""
+        return [*self.by, *self.named, *self.ignored]
 
     @property
     def recorded_options(self) -> dict[str, Any]:

@@ -54,6 +54,8 @@ def read_variables(
             continue
         option = "--confound" if name in named else None
         column = read_column(sample.table, name, as_category=name in categorical, option=option)
+        if name in sample.block_columns:  # people with no site form a block too
+            column = column.fillna("")
         variables[name] = as_variable(by_case(column, case_codes))
         if kinds.get(name) == MEASURED:  # most sets of bad channels occur once
             variables[name] = with_singles_joined(variables[name])

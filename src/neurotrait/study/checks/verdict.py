@@ -58,9 +58,9 @@ def conclude(
 
 
 def _verdict(claim: Claim, *, is_explained: bool) -> Verdict:
-    # A network that beats chance in held-out people has learned something after all.
-    has_result = claim.beats_null or is_explained
-    if claim.obstacle and not (claim.obstacle == Obstacle.NOT_LEARNED and has_result):
+    # A model that beats chance by means of a confound has learned something, and had people enough.
+    is_overcome = is_explained and claim.obstacle in (Obstacle.NOT_LEARNED, Obstacle.TOO_FEW_PEOPLE)
+    if claim.obstacle and not is_overcome:
         return Verdict.INCONCLUSIVE
     if is_explained:
         return Verdict.CONFOUNDED

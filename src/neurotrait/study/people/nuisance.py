@@ -94,7 +94,10 @@ def _share_a_source(training: Cohort | Study, other: Cohort) -> bool:
 
 
 def _training_sites(sample: Sample, training: Sample) -> np.ndarray:
-    """Return the code that each person's site has among the training people, or -1."""
+    """Return the code that each person's site has among the training people, or -1.
+
+    A site with only one class gets -1 too, since removing its mean would remove the trait.
+    """
     columns = training.standardised_within
     if not all(has_column(sample.table, name) for name in columns):
         return np.full(len(sample.table), -1)
@@ -103,7 +106,10 @@ def _training_sites(sample: Sample, training: Sample) -> np.ndarray:
         keys = [table[find_column(table, name, "")] for name in columns]
         return pd.MultiIndex.from_arrays([value_keys(cells).fillna("") for cells in keys])
 
-    return sites_of(training.table).unique().get_indexer(sites_of(sample.table))
+    learners = training.take(~training.set_aside)
+    codes, sites = sites_of(learners.table).factorize()
+    n_labels = pd.Series(learners.labels).groupby(codes).nunique().to_numpy()
+    return sites[n_labels > 1].get_indexer(sites_of(sample.table))
 
 
 def _covariates(sample: Sample, training: Sample, notes: Notes) -> np.ndarray:
