@@ -75,7 +75,10 @@ def run(arguments: Sequence[str]) -> int:
             fix = " Finished work is kept: make room, and run the command again."
         return _fail(f"{error.filename or 'The system'}: {error.strerror or error}.{fix}")
     except MemoryError:
-        return _fail("out of memory. Finished work is kept: free some, or use fewer --jobs.")
+        return _fail(
+            "out of memory. Finished work is kept: free some memory or use fewer --jobs, and run "
+            "the command again."
+        )
     except KeyboardInterrupt:
         return _fail("stopped. Run the same command again to resume.", _INTERRUPTED)
     return 0
@@ -87,7 +90,9 @@ def main() -> None:
     os.environ.update(ONE_THREAD)
     status = run(sys.argv[1:])
     # On the way out, Python would search every library's objects for cycles to no purpose.
-    gc.freeze()
+    # But triton, which PyTorch's optimisers load, prints a list of leaks unless that search runs.
+    if "triton" not in sys.modules:
+        gc.freeze()
     sys.exit(status)
 
 
@@ -138,7 +143,7 @@ def _show_matching(matching: Matching) -> None:
             _say(line)
     _say(f"Wrote {counted(len(matching.table) // 2, 'pair')} to {matching.path}.")
     for reason, ids in matching.excluded.groupby("reason", sort=False)["participant_id"]:
-        _say(f"Left out, {reason}: {listing(ids)}.")
+        _say(f"The matching left out {listing(ids)}. Reason: {reason}.")
     _show_notes(matching.notes)
 
 
@@ -150,7 +155,7 @@ def _show_demo(fmri_study: Study, eeg_study: Study, confounded_study: Study) -> 
     _say("These data are simulated, so the results say nothing about real people.")
     _say("")
     _say(f"1. fMRI. In one group, parcels {listing(PLANTED_PARCELS)} are coupled more strongly.")
-    _say(f"The study found the parcels {listing(significant, 20) or 'none'}.")
+    _say(f"The study's significant parcels are: {listing(significant, 20) or 'none'}.")
     _show_study(fmri_study)
     _say("")
     _say(f"2. EEG. One group has a stronger 10 Hz rhythm at {listing(PLANTED_ELECTRODES)}.")
@@ -169,9 +174,9 @@ def _show_cohort(cohort: Cohort) -> None:
         size = f"{recordings}, {len(summary['channels'])} channels"
     _say(f"Prepared {counted(summary['n_participants'], 'person')} ({size}) in {cohort.path}.")
     if len(cohort.excluded):
-        _show_exclusions(
-            cohort.path, cohort.excluded, f"Left out: {len(cohort.excluded):,} (people or files)"
-        )
+        n_left_out = len(cohort.excluded)
+        noun = "person or file" if n_left_out == 1 else "people or files"
+        _show_exclusions(cohort.path, cohort.excluded, f"Left out {n_left_out:,} {noun}")
     _show_notes(summary["notes"])
     _say(f"Report: {cohort.report}")
 
@@ -186,7 +191,7 @@ def _show_study(study: Study) -> None:
     if n_left_out:
         excluded = study.excluded.query("stage == 'study'")
         _show_exclusions(
-            study.path, excluded, f"Left out: {counted(n_left_out, 'person')} of the cohort"
+            study.path, excluded, f"Left out {counted(n_left_out, 'person')} of the cohort"
         )
     _show_notes(study.summary["notes"])
     if "interpretation" in study.summary:

@@ -40,7 +40,7 @@ def demo(tmp_path_factory):
 def test_the_demo_finds_what_it_planted(demo):
     assert "simulated" in demo.printed
     planted = re.search(r"parcels ([\d, ]+) are coupled", demo.printed)[1]
-    assert f"The study found the parcels {planted}." in demo.printed
+    assert f"The study's significant parcels are: {planted}." in demo.printed
     verdicts = re.findall(r"(?m)^(Detected|Confounded|Not detected|Inconclusive)\. ", demo.printed)
     assert verdicts == ["Detected", "Detected", "Confounded"]
     assert "Caution" not in demo.printed.partition("3. A confound")[0]

@@ -107,7 +107,7 @@ def test_the_floor_of_p_is_stated_and_so_are_the_groups(fmri_cohort, tmp_path):
     assert "100 permutations, the smallest possible p is" in page
     assert "household" in page
     too_few = study(permutations=9)
-    assert "With 9 permutations no p-value can reach 0.05." in too_few.summary["notes"]
+    assert "With 9 permutations, no p-value can reach 0.05." in " ".join(too_few.summary["notes"])
 
 
 # Time series, matrices and confounds

@@ -33,6 +33,21 @@ assert issubclass(ResultTable, sys.modules["pandas"].DataFrame)
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash on PATH")
+def test_a_command_that_trained_a_network_exits_silently():
+    """An optimiser loads triton, if that is installed, which can report leaks on the way out."""
+    script = """
+import sys
+import torch
+from neurotrait.cli import main
+
+torch.optim.AdamW([torch.ones(1, requires_grad=True)]).step()
+sys.argv = ["neurotrait", "--version"]
+main()
+"""
+    finished = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    assert finished.stderr == b""
+
+
 def test_bash_completes_commands_options_choices_and_paths(tmp_path):
     def run(*command):
         environment = os.environ | {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}

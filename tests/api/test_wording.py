@@ -212,7 +212,7 @@ def test_a_damaged_or_edited_folder(cohort, cli):
     assert printed.endswith("again with --overwrite.\n")
 
     (cohort.path / "participants.tsv").write_text("a\tb\n1\t2\n")
-    assert "or give `id_column`." in str(refusal(lambda: cohort.people))
+    assert str(refusal(lambda: cohort.people)).endswith("Name the column of ids participant_id.")
 
 
 def test_a_damaged_or_unfinished_study(fmri_cohort):
@@ -250,7 +250,7 @@ def test_a_cohorts_reasons_keep_their_flags():
 def test_a_studys_notes_keep_their_flags(matrix_cohort):
     cohort = matrix_cohort("cohort", sex=np.resize([1, 2], 24))
     study = fmri.study(cohort, target="sex", out="study", **QUICK)
-    assert any(note.endswith("give prepare --codes.") for note in study.summary["notes"])
+    assert any(note.endswith("again with --codes.") for note in study.summary["notes"])
 
 
 def test_a_question_about_the_files_says_what_to_look_up(fmri_cohort):

@@ -363,7 +363,7 @@ def test_confidence_without_predictions_or_in_other_units():
     with pytest.raises(InputError, match="--predicted"):
         read(confidence.drop(columns="predicted"), threshold=0.7, score_for="predicted")
     margins = table.assign(score=special.logit(table["score"]).abs())
-    with pytest.raises(InputError, match="does not follow predicted.*--score-for"):
+    with pytest.raises(InputError, match="does not agree with the predicted.*--score-for"):
         read(margins)
     assert_auc_of(table, read(margins, score_for="predicted"))
 
@@ -423,4 +423,4 @@ def test_a_threshold_follows_the_class_that_the_score_is_for():
     table = model()
     notes = Notes()
     assert_accuracy_of(table, read(table, notes, positive="control", threshold=0.5))
-    assert "Scores above 0.5 count as case." in notes
+    assert "A score above 0.5 was counted as a prediction of the class case." in notes

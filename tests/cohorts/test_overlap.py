@@ -86,7 +86,7 @@ def test_named_families_are_the_same_families(training, test):
 
 def test_serial_numbers_alone_link_nobody(training, test):
     training.give_a_distinctive_id()
-    assert "count as other people" in study_of(training, test).summary["notes"][0]
+    assert "treated as different people" in study_of(training, test).summary["notes"][0]
 
 
 def test_one_cohort_split_by_site_but_not_through_families(fmri_cohort):

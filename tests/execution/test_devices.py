@@ -205,7 +205,7 @@ def test_a_crowded_card_gets_fewer_workers_and_not_smaller_batches(
     records = run_tasks(choose_workers(4, None, None), tmp_path, partial(windows_at_once, 8), 4)
     assert pool_sizes == [4, 2]
     assert [record["at_once"] for record in records] == [8] * 4
-    assert "CUDA out of memory). Going on with --jobs 2." in capsys.readouterr().err
+    assert "CUDA out of memory). The command continues with --jobs 2." in capsys.readouterr().err
 
 
 def test_the_svms_blocks_of_labellings_shrink_to_fit(monkeypatch):

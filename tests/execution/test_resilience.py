@@ -239,7 +239,8 @@ def test_long_work_is_announced_first_with_ways_to_shorten_it(
     forbid_fitting_here(monkeypatch)
     with pytest.raises(FittedHere):
         fmri.study(fmri_cohort, target="group", out=tmp_path, jobs=1, device="cpu")
-    assert "hours on 1 worker. To shorten it: --C 1 --gamma scale" in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert "hours on 1 worker. To shorten it, use any of these: --C 1 --gamma scale" in printed
 
 
 # Clusters

@@ -218,7 +218,7 @@ def test_a_label_that_mostly_tells_a_pools_members_apart_is_no_finding(pool, tmp
 
 
 def test_a_pools_people_are_known_again(home, away, pool, tmp_path):
-    with pytest.raises(InputError, match="also in the training sample"):
+    with pytest.raises(InputError, match="also in the training set"):
         fmri.study(pool, test=away, out=tmp_path / "refused", **PERMUTED)
 
     # New scans of the people whose ids the pool had to change.
@@ -227,7 +227,7 @@ def test_a_pools_people_are_known_again(home, away, pool, tmp_path):
         noise = np.random.default_rng(row).random((99, 12))
         rescans[id_] = pd.DataFrame(noise, columns=PARCEL_NAMES)
     later = prepare_series(home.participants, rescans, tmp_path / "later")
-    with pytest.raises(InputError, match="30 people .* also in the training sample"):
+    with pytest.raises(InputError, match="30 people .* also in the training set"):
         fmri.study(pool, test=later, out=tmp_path / "refused", **PERMUTED)
 
     copy = prepare_series(*simulate_people(N_HOME, seed=0), tmp_path / "copy")

@@ -86,8 +86,9 @@ def test_dead_parcels_are_imputed_or_left_out(tmp_path, simulate_series):
     assert parcels["p_fwe"].isna().all()
     assert study.summary["n_participants"] == 40
     assert study.summary["n_features"] == 10
-    assert "for 2 people. This concerns sub-016, sub-017." in study.summary["notes"][-1]
-    assert "for 2 people.</li>" in study.report.read_text("utf-8")
+    assert "were imputed for 2 people." in study.summary["notes"][-1]
+    assert study.summary["notes"][-1].endswith("This concerns sub-016, sub-017.")
+    assert "without using the labels.</li>" in study.report.read_text("utf-8")
 
 
 @pytest.mark.usefixtures("no_figures")

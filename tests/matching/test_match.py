@@ -119,9 +119,9 @@ def test_families_split_and_balance(siblings, tmp_path):
     ("options", "message"),
     [
         ({"on": "sex"}, "use `exact`"),
-        ({"on": "age", "split": "400,2"}, r"must sum to at most the \d+ matched"),
+        ({"on": "age", "split": "400,2"}, r"must sum to at most the \d+ people who can be matched"),
         ({"on": "age", "split": "0.6,0.6"}, "give shares"),
-        ({"on": "age", "split": "41,20"}, "even head counts"),
+        ({"on": "age", "split": "41,20"}, "head counts that are even"),
         ({"on": "age", "split": "0.999,0.001"}, "leaves a sample empty"),
         ({"on": "age", "caliper": "age=0"}, "No pair"),
         ({"on": "age", "caliper": "age=near"}, "write age=3"),
@@ -163,7 +163,7 @@ def test_classes_end_balanced_with_nearly_the_most_pairs(match, n_columns, shift
     assert result.balance.query("stage == 'after'")["difference"].abs().max() <= LIMIT
     assert len(result.table) / 2 >= 0.9 * bound_on_balanced_pairs(values, labels)
     assert len(result.table) + len(result.excluded) == 300
-    assert "to balance the classes" in set(result.excluded["reason"])
+    assert "their pair was dropped to balance the classes" in set(result.excluded["reason"])
 
     # Those who stay are paired as well as they can be.
     pairs = result.table["participant_id"].to_numpy(int).reshape(-1, 2)
@@ -197,7 +197,9 @@ def test_samples_of_given_sizes_are_balanced(match, split, sizes):
 
 def test_samples_of_given_shares_are_balanced(match):
     result = match(*shifted_classes(300, 3, 0.4), split="0.5,0.3,0.1")
-    n_dealt = 300 - (result.excluded["reason"] == "to balance the classes").sum()
+    n_dealt = (
+        300 - (result.excluded["reason"] == "their pair was dropped to balance the classes").sum()
+    )
     expected = n_dealt * np.array([0.5, 0.3, 0.1])
     assert sizes_of_balanced_samples(result.table) == pytest.approx(expected, abs=2)
 
@@ -221,7 +223,7 @@ def test_classes_that_are_alike_lose_nobody(match):
     [
         (8, {}, "differ in x0, and among 100 pairs no sample was found"),
         (2, {"split": "100,60"}, "at most the .* who can be matched with the classes within 0.1"),
-        (0, {"split": ",".join(["2"] * 95)}, "no way was found to deal"),
+        (0, {"split": ",".join(["2"] * 95)}, "no way was found to divide"),
         (0, {"max_difference": 0}, "must be above 0"),
     ],
 )

@@ -113,7 +113,8 @@ def test_dropping_shared_people_equals_leaving_them_out_by_hand(
     assert without_selection(dropped.summary) == without_selection(by_hand.summary)
     assert dropped.excluded["participant_id"].tolist() == SHARED_IDS[side]
     assert set(dropped.excluded["reason"]) == {reason}
-    assert any(note.endswith(f"as {reason}: 3 people.") for note in dropped.summary["notes"])
+    [note] = [note for note in dropped.summary["notes"] if "removed 3 people" in note]
+    assert note.endswith(f"are {reason}.")
 
 
 # Codes
@@ -192,7 +193,10 @@ def test_dropping_a_shared_person_also_drops_their_second_scan():
     training, test = cohorts_with_second_scans()
     study = fmri.study(training, test=test, drop_shared="training", out="study", **SMALLEST)
     assert list(study.people["participant_id"]) == [f"study{number:06}" for number in range(4, 30)]
-    assert "Removed from training, as also in test: 8 people." in study.summary["notes"]
+    assert (
+        "The study removed 8 people from the cohort training, because they or their relatives "
+        "are also in test."
+    ) in study.summary["notes"]
 
 
 def test_dropping_a_shared_person_also_drops_relatives_whom_the_test_cohort_does_not_record():

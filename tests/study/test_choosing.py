@@ -189,7 +189,7 @@ def test_a_second_table_fills_the_cohorts_missing_cells():
     assert list(sample.table) == ["participant_id", "sex", "age"]
     assert sample.table["sex"].tolist() == ["female", "male", "male", "female"]
     assert sample.table["age"].tolist() == ["20", "21", "22", "30.5"]
-    assert "age was missing for 2 people" in notes[1]
+    assert "age had no value for 2 people" in notes[1]
     assert cohort["sex"].count() == 2  # the cohort's table is left as it was
 
 

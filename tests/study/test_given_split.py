@@ -327,7 +327,7 @@ def test_a_site_that_is_all_set_aside_is_new_to_predict():
     cohort = prepare_series(table, series, "cohort")
     options = PARCELS_ONLY | {"parcels": 2, "harmonise": "site"}
     study = fmri.study(cohort, out="study", **options)
-    assert "standardised with its test people too" in " ".join(study.summary["notes"])
+    assert "standardised with its test set included" in " ".join(study.summary["notes"])
     with pytest.raises(InputError, match="never saw c. It has .* but needs 20"):
         neurotrait.predict(study, cohort, where=["site=c", "group=planted"], out="few.tsv")
     predictions = neurotrait.predict(study, cohort, where="site=c", out="all.tsv")

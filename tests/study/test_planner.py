@@ -32,7 +32,7 @@ def test_groups_stay_in_one_fold(fmri_cohort):
 
 
 def test_a_family_in_two_sites_cannot_be_left_out(fmri_cohort):
-    with pytest.raises(InputError, match="would be on both sides"):
+    with pytest.raises(InputError, match="would be in both the training and the test set"):
         fmri.study(fmri_cohort, leave_out="site", groups="family", out="study", **UNTUNED)
 
 
@@ -112,7 +112,7 @@ def test_p_values_hold_their_rate_when_the_sides_have_unlike_shares(matrix_cohor
         (["train", "train", "train", "test"], {}, "The test set in the column split has one class"),
         (["train", "test", "test", "test"], {}, "The training set in the column split has one"),
         (["train", "test", "test", "train"], {"groups": "family"}, "in both the training and the"),
-        (["pilot", "pilot", "test", "test"], {}, "marks a test set, but nobody as train"),
+        (["pilot", "pilot", "test", "test"], {}, "marks a test set, but marks nobody as train"),
     ],
 )
 def test_a_split_that_cannot_be_followed_is_refused(matrix_cohort, split, choices, message):

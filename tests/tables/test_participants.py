@@ -117,9 +117,7 @@ def test_real_tables_with_odd_ages(data):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("name,sex\na,F\n", "no column named participant_id.*--id-column"),
         ("participant_id,participant_id\na,a\n", "two columns named participant_id"),
-        ("subject,SUB_ID\na,b\n", "subject, SUB_ID.*--id-column"),
         ("participant_id,sex\nsub-1,F\n1,M\n", r"sub-1 has different rows \(2, 3\)"),
         ("participant_id,age\na,39,5\n", "row 2: 3 cells under 2"),
         ("participant_id,sex\n,F\n", "row 2: no id"),
@@ -131,6 +129,20 @@ def test_real_tables_with_odd_ages(data):
 def test_bad_tables(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name,sex\na,F\n", "no column named participant_id"),
+        ("subject,SUB_ID\na,b\n", "ids could be in subject, SUB_ID"),
+    ],
+)
+def test_id_column_is_advised_only_where_that_option_applies(tmp_path, content, message):
+    with pytest.raises(InputError, match=rf"{message}.*Name .* participant_id\.$"):
+        read(tmp_path, content)
+    with pytest.raises(InputError, match=f"{message}.*--id-column"):
+        join_tables([tmp_path / "people.csv"], None, Notes())
 
 
 def test_formulas_stay_text_and_come_back(tmp_path):

@@ -62,10 +62,15 @@ class OutputReader:
             # The threshold is on the scores as they stand, whichever class they are for.
             calls = scores <= threshold if is_reversed else scores > threshold
             above = self.classes.negative if is_reversed else self.classes.positive
-            self.notes.add(f"Scores above {threshold:g} count as {above}.")
+            self.notes.add(
+                f"A score above {threshold:g} was counted as a prediction of the class {above}."
+            )
         assert calls is not None
         if is_reversed:
-            self.notes.add(f"High scores meant {self.classes.negative}, so they were reversed.")
+            self.notes.add(
+                f"High scores in the table stand for the class {self.classes.negative}, so the "
+                "audit reversed their sign."
+            )
             return -scores, calls
         return scores, calls
 

@@ -79,7 +79,10 @@ def read_table(options: AuditOptions, notes: Notes) -> Audited:
     sample = with_possible_blocks(sample)
     cases, case_codes = sample.cases(), sample.case_codes
     if len(cases.table) < len(sample.table):
-        notes.add("A person with several rows counts once, by their share of right ones.")
+        notes.add(
+            "Some people have several rows. Each of them counts once, with the proportion of their "
+            "rows that were predicted correctly."
+        )
     held_out = HeldOut(
         cases.as_scored(cross_validated=not options.independent),
         None if scores is None else scores.groupby(case_codes).mean().to_numpy()[None],
@@ -165,7 +168,10 @@ def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: 
         and _gives_calls_away(read_column(table, name), calls)
     ]
     if outputs:
-        notes.add(f"Taken for outputs of the model, and not tested: {listing(outputs)}.")
+        notes.add(
+            "These columns look like outputs of the model, so they were not tested as confounds: "
+            f"{listing(outputs)}."
+        )
 
     # A table of people may hold the target again, under its own name.
     truth = value_keys(table[target])
@@ -177,7 +183,10 @@ def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: 
         and value_keys(table[name]).equals(truth)
     ]
     if copies_of_truth:
-        notes.add(f"Equal to the true class, so taken for it: {listing(copies_of_truth)}.")
+        notes.add(
+            "These columns repeat the true class, so they were not tested as confounds: "
+            f"{listing(copies_of_truth)}."
+        )
     return list({*bookkeeping, *outputs, *copies_of_truth})
 
 

@@ -70,7 +70,7 @@ def read_meaning(
         return high_class
     if fits_confidence:
         return CONFIDENCE
-    raise question("does not follow predicted")
+    raise question("does not agree with the predicted classes")
 
 
 def from_confidence(scores: pd.Series, called: pd.Series) -> pd.Series:

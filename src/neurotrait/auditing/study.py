@@ -62,8 +62,9 @@ def read_study(study: Study, options: AuditOptions, notes: Notes) -> Audited:
     sample = _choose_people(study, summary, rows[ID], options, notes)
     if "parcel" in rows:
         notes.add(
-            "These are means over all parcels, significant or not. To audit one, give the study's "
-            "predictions.tsv with --where parcel=LABEL, and the cohort's table as --participants."
+            "This audit's results are means over all parcels, significant or not. To audit one "
+            "parcel, give the study's predictions.tsv with --where parcel=LABEL, and the cohort's "
+            "table as --participants."
         )
 
     cases = sample.cases()
@@ -72,7 +73,10 @@ def read_study(study: Study, options: AuditOptions, notes: Notes) -> Audited:
     in_order = pd.MultiIndex.from_frame(cases.table[[ID, cases.target.column]])
     scores = by_case.loc[in_order].to_numpy().T
     if options.threshold is not None:
-        notes.add(f"Scores above {options.threshold:g} count as {summary.positive}.")
+        notes.add(
+            f"A score above {options.threshold:g} was counted as a prediction of the class "
+            f"{summary.positive}."
+        )
     predicted = cases.target.predict(scores - (options.threshold or 0)).astype(float)
     people = cases.as_scored(cross_validated=summary.cross_validated)
     study.check_unchanged()
@@ -118,8 +122,9 @@ def _choose_people(
     sample = with_possible_blocks(sample)
     if not cohort and summary.cohort_fingerprint:  # else the study kept every column
         notes.add(
-            "The study's cohort was not found, so its other columns were not screened. Give its "
-            "folder as --participants."
+            "The study's cohort was not found, so only the columns that the study kept were "
+            "screened for confounds. To screen the others, give the cohort's folder as "
+            "--participants."
         )
     return sample
 

@@ -83,8 +83,9 @@ def shared_people(
     shared.update(same_ids)
     if namesakes and not shared:
         notes.add(
-            f"{test.name} shares {counted(len(namesakes), 'id')} with the training cohort. "
-            "Their data differ and nothing else links them, so they count as other people.",
+            f"The cohort {test.name} shares {counted(len(namesakes), 'id')} with the training "
+            "cohort. The data under those ids differ and nothing else links them, so they were "
+            "treated as different people.",
             about=namesakes,
         )
     shared.update(_equal_groups(training, test, notes))
@@ -105,8 +106,8 @@ def refuse_shared(test_name: str, shared: Sequence[SamePerson], fix: str) -> NoR
     """Stop, because a test cohort holds training people."""
     ids = sorted({pair.test_id for pair in shared})
     raise InputError(
-        f"{test_name} has {counted(len(ids), 'person')} whose id, group or data are also in "
-        f"the training sample: {listing(ids)}. {fix}"
+        f"{test_name} has {counted(len(ids), 'person')} whose id, group or data are also in the "
+        f"training set: {listing(ids)}. {fix}"
     )
 
 
@@ -153,8 +154,9 @@ def _equal_groups(training: Subset, test: Subset, notes: Notes) -> list[SamePers
         is_serial = pairs["group"].astype("str").str.fullmatch(_SERIAL_GROUP)
         if is_serial.all():
             notes.add(
-                f"{test.name} shares values of {training.groups} with the training cohort. They "
-                "look like serial numbers, so they count as other groups.",
+                f"The cohort {test.name} shares values of {training.groups} with the training "
+                "cohort. Those values look like serial numbers, so they were treated as different "
+                "groups.",
                 about=pairs["group"].unique(),
             )
         pairs = pairs[~is_serial]

@@ -91,7 +91,8 @@ def _check_members(cohorts: Sequence[Cohort], out: Path) -> None:
     for cohort in cohorts:
         if cohort.is_pool or cohort.path.resolve() == out.resolve():
             raise InputError(
-                f"{cohort.path} is a pool or the --out. Name cohorts that `prepare` wrote."
+                f"{cohort.path} is already a pool, or is also given as --out. Name cohorts that "
+                "`prepare` wrote."
             )
 
 
@@ -122,7 +123,11 @@ def _with_new_ids(subsets: Sequence[Subset], notes: Notes) -> list[Member]:
                 changed.append(new_ids[id_])
         members.append(Member(people, new_ids))
     if changed:
-        notes.add("Ids that several cohorts use now start with the cohort's name.", about=changed)
+        notes.add(
+            "Several cohorts use the same ids for different people. In the pool, those ids start "
+            "with the cohort's name.",
+            about=changed,
+        )
     return members
 
 
@@ -137,13 +142,19 @@ def _joined_table(members: Sequence[Member], notes: Notes) -> pd.DataFrame:
             f"{old} as {new}" for old, new in names.items() if old.casefold() != new.casefold()
         ]
         if renamed:
-            notes.add(f"To match the other cohorts, the pool holds {cohort}'s {listing(renamed)}.")
+            notes.add(
+                f"To match the other cohorts, the pool renames columns of {cohort}: "
+                f"{listing(renamed)}."
+            )
         added = {ID: table[ID].map(member.new_ids), COHORT: cohort, ID_IN_COHORT: table[ID]}
         tables.append(table.rename(columns=names).assign(**added))
     pooled = pd.concat(tables, ignore_index=True)
     incomplete = [name for name in pooled if not all(name in table for table in tables)]
     if incomplete:
-        notes.add(f"Not every cohort has the columns {listing(incomplete, 10)}.")
+        notes.add(
+            "Some cohorts lack these columns, so their people have missing values there: "
+            f"{listing(incomplete, 10)}."
+        )
     return pooled
 
 

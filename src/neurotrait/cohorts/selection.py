@@ -73,7 +73,9 @@ class Selection:
         """Leave out the people who have no value in a column."""
         narrowed = self.without(~is_known(self.table[column]), f"{column} is missing")
         if narrowed.table.empty:
-            raise InputError(f"Nobody in the sample has a value for {column}. Fill in that column.")
+            raise InputError(
+                f"None of the chosen people has a value for {column}. Fill in that column."
+            )
         return narrowed
 
     def meeting(self, conditions: Sequence[str]) -> Self:
@@ -122,7 +124,10 @@ def select_listed(
 
     absent = ids_in_cohort.index[ids_in_cohort.isna()]
     if len(absent):
-        note = f"The cohort lacks {counted(len(absent), 'person')} of the --participants table."
+        note = (
+            f"The --participants table lists {counted(len(absent), 'person')} whom the cohort does "
+            "not have."
+        )
         notes.add(note, about=absent)
     excluded = tuple(Exclusion(id_, f"in {path.name}, but not in the cohort") for id_ in absent)
     selection = Selection(table=joined, everyone=joined, excluded=excluded, conditions=(LISTED,))

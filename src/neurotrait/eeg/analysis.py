@@ -30,7 +30,7 @@ class EegAnalysis(Analysis[StoredWindows, Training]):
 
     main_model = NETWORK
     reference = NETWORK.name
-    progress_title = "Networks"
+    progress_title = "Training the networks"
     shortcuts = ("--device cuda", "fewer --seeds or --epochs", "a smaller --train-size")
 
     def __init__(self, arms: Arms, options: EegStudyOptions, notes: Notes) -> None:
@@ -60,7 +60,10 @@ class EegAnalysis(Analysis[StoredWindows, Training]):
 
     def advice(self, workers: Workers) -> str | None:
         if self.settings.precision == "bfloat16" and lacks_bfloat16(workers):
-            return "This CPU has no bfloat16, so --precision float32 is far faster."
+            return (
+                "This CPU has no hardware support for bfloat16, so --precision float32 is far "
+                "faster."
+            )
         return None
 
     def write_results(

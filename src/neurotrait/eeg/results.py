@@ -137,6 +137,6 @@ def _write_training(draft: Draft, job: EegJob, cases: Sample, notes: Notes) -> N
     draft.table("splits", pd.concat(splits).drop_duplicates())
     if min(windows_at_once) < job.settings.batch_size:
         notes.add(
-            f"For lack of GPU memory, batches went through in parts of {min(windows_at_once)} "
-            "windows, each with its own batch-norm statistics."
+            "The GPU had too little memory for a whole batch, so each batch was split into parts "
+            f"of {min(windows_at_once)} windows. Batch normalisation was computed within each part."
         )

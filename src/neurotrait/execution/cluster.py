@@ -81,7 +81,7 @@ def connect(address: str, shared_folder: Path) -> Iterator[Cluster]:
     with client:
         threads_per_worker = list(client.nthreads().values())
         if not threads_per_worker:
-            say("The cluster has no worker yet; waiting for one.")
+            say("The cluster has no worker yet. The command is waiting for one.")
         elif max(threads_per_worker) > 1:
             say("Each Dask worker runs one task at a time: use --nthreads 1.")
         yield Cluster(client, max(len(threads_per_worker), 1), shared_folder, _versions())

@@ -48,7 +48,10 @@ class GpuWorkers(Workers):
             )
         # The card may be full, or may admit one process only. One job runs in this process.
         fewer = len(self.cards) if self._crowded else 1
-        say(f"A GPU failed with --jobs {self.jobs} ({reason}). Going on with --jobs {fewer}.")
+        say(
+            f"A GPU failed with --jobs {self.jobs} ({reason}). The command continues with --jobs "
+            f"{fewer}."
+        )
         replace(self, jobs=fewer).run(stages, parts, **options)
 
     @property

@@ -43,13 +43,16 @@ def announce(title: str, seconds: float, workers: int, device: str, shorter: Seq
         return
     if device != "cpu":
         cores = counted(workers, "CPU core")
-        say(f"{title}: {cores} would take about {duration(seconds)}, a GPU less.")
+        say(f"{title} would take about {duration(seconds)} on {cores}, and less on a GPU.")
         return
     noun = "workers" if workers > 1 else "worker"
-    text = f"{title}: about {duration(seconds)} on {workers} {noun}."
+    text = f"{title} will take about {duration(seconds)} on {workers} {noun}."
     if seconds >= _WORTH_SHORTENING_SECONDS:
         ways = "; ".join([*shorter, "more cores, with --jobs or --cluster"])
-        text += f" To shorten it: {ways}. If stopped, the same command resumes."
+        text += (
+            f" To shorten it, use any of these: {ways}. If you stop the command, run it again to "
+            "resume."
+        )
     say(text)
 
 
@@ -86,7 +89,7 @@ def progress(
         transient=True,
         disable=not is_live,
     )
-    row = bar.add_task(f"{title}: {n_done}/{n_tasks}", total=total_cost)
+    row = bar.add_task(f"{title}: {n_done}/{n_tasks} tasks done", total=total_cost)
     started = time.monotonic()
     last_logged = started
     cost_done = 0.0
@@ -97,7 +100,7 @@ def progress(
         cost_done += cost
         now = time.monotonic()
         seconds_left = (now - started) * (total_cost - cost_done) / max(cost_done, 1e-9)
-        text = f"{title}: {n_done}/{n_tasks}, about {duration(seconds_left)} left"
+        text = f"{title}: {n_done}/{n_tasks} tasks done, about {duration(seconds_left)} left"
         bar.update(row, completed=cost_done, description=text)
         if not is_live and now - last_logged > _WORTH_SAYING_SECONDS and n_done < n_tasks:
             last_logged = now

@@ -45,7 +45,7 @@ class FmriAnalysis(Analysis[Connections, FmriSettings]):
     """A map of the parcels that predict the trait, tested by refitting to permuted labels."""
 
     main_model = PARCELS
-    progress_title = "Models"
+    progress_title = "Fitting the models"
 
     def __init__(self, arms: Arms, options: FmriStudyOptions, notes: Notes) -> None:
         self._arms = arms
@@ -154,16 +154,17 @@ def _study_parcels(people: Subset, options: FmriStudyOptions, notes: Notes) -> p
 
     if not table["usable"].all():
         notes.add(
-            f"Left out of every model, as dead in over {MAX_DEAD_SHARE:.0%} of the sample: "
-            f"parcel {listing(table['parcel'][~table['usable']], 20)}."
+            f"Parcels that are dead (have no usable signal) in over {MAX_DEAD_SHARE:.0%} of the "
+            "people were left out of every model: parcel "
+            f"{listing(table['parcel'][table['usable']], 20)}."
         )
     dead = dead_parcels(people)
     imputed = dead[dead["parcel"].isin(table["parcel"][table["usable"]])]
     if len(imputed):
         notes.add(
-            f"Connections of {counted(imputed['parcel'].nunique(), 'dead parcel')} were imputed "
-            "by random draws from the training people, without the labels, for "
-            f"{counted(imputed[ID].nunique(), 'person')}.",
+            f"The connections of {counted(imputed['parcel'].nunique(), 'dead parcel')} (with no "
+            f"usable signal) were imputed for {counted(imputed[ID].nunique(), 'person')}. The "
+            "values were drawn at random from the training set, without using the labels.",
             about=imputed[ID].unique(),
         )
     return table
@@ -176,8 +177,8 @@ def _chosen(labels: pd.Series, typed: str | None) -> np.ndarray:
     chosen = within(labels.to_numpy(), typed)
     if chosen is None:
         raise InputError(
-            f"--parcels {typed}: give labels or ranges such as 1-20,35. "
-            f"This cohort's run from {labels.min()} to {labels.max()}."
+            f"--parcels {typed}: give labels or ranges such as 1-20,35. This cohort's labels run "
+            f"from {labels.min()} to {labels.max()}."
         )
     return chosen
 

@@ -33,8 +33,8 @@ def write_pool(
     lost = first.folder.parcels["parcel"].drop(parcels.index)
     if len(lost):
         notes.add(
-            "The pool leaves out the parcels that are absent from a cohort, or dead in many of its "
-            f"people: parcel {listing(lost, 10)}."
+            "The pool leaves out the parcels that are absent from a cohort, or dead (with no "
+            f"usable signal) in many of its people: parcel {listing(lost, 10)}."
         )
 
     n_people = sum(len(cohort.people) for cohort in cohorts)

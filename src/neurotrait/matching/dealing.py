@@ -29,7 +29,10 @@ class SampleSizes:
         are_shares = sizes.sum() <= 1 + _ROUNDING
         are_even = np.isfinite(sizes).all() and (sizes % 2 == 0).all()
         if not (sizes > 0).all() or not (are_shares or are_even):
-            raise InputError(f"--split {typed}: give shares such as 0.6,0.4, or even head counts.")
+            raise InputError(
+                f"--split {typed}: give shares such as 0.6,0.4, or head counts that are even "
+                "numbers."
+            )
         return cls(typed, sizes)
 
     @property

@@ -60,13 +60,15 @@ def match_people(options: MatchOptions) -> Matching:
 
     if len(dealt.pairs) < len(closest):
         given_up = shuffled.table[ID].iloc[np.setdiff1d(closest, dealt.pairs)]
-        people = people.without(people.table[ID].isin(given_up), "to balance the classes")
+        people = people.without(
+            people.table[ID].isin(given_up), "their pair was dropped to balance the classes"
+        )
         notes.add(
             f"{len(dealt.pairs):,} of {len(closest):,} possible pairs were kept, so that the "
             f"classes differ by at most {options.max_difference:g} standard deviations."
         )
     is_unmatched = ~people.table[ID].isin(matched[ID])
-    people = people.without(is_unmatched, "no partner, or not needed for --split")
+    people = people.without(is_unmatched, "no partner was found, or --split needs no more pairs")
 
     stages = _stages(before.table, matched, is_split=bool(options.split))
     balance = balance_table(stages, before.target, values, spread)
@@ -130,7 +132,7 @@ def _one_per_family(people: Sample, rng: np.random.Generator) -> Sample:
         is_kept[chosen] = True
         n_kept[labels[chosen]] += 1
     is_relative = pd.Series(~is_kept, people.table.index)
-    return people.without(is_relative, f"another of this {people.groups} was taken")
+    return people.without(is_relative, f"another person with the same {people.groups} was chosen")
 
 
 def _calipers(typed: Sequence[str], values: pd.DataFrame) -> np.ndarray:
@@ -140,7 +142,10 @@ def _calipers(typed: Sequence[str], values: pd.DataFrame) -> np.ndarray:
         name, _, text = item.rpartition("=")
         width = pd.to_numeric(text, errors="coerce")
         if np.isnan(width) or width < 0:
-            raise InputError(f"--caliper {item}: write age=3 (its own units) or 0.2 (deviations).")
+            raise InputError(
+                f"--caliper {item}: write age=3 for a width in that column's own units, or 0.2 for "
+                "a width in standard deviations."
+            )
         if name:
             calipers[find_column(values, name, "--caliper (among the --on columns)")] = width
         else:

@@ -85,7 +85,10 @@ def closest_pairs(candidates: Candidates, sizes: SampleSizes) -> np.ndarray:
     if not len(pairs):
         raise InputError("No pair can be formed. Use a wider --caliper or fewer --exact columns.")
     if sizes.n_pairs and len(pairs) < sizes.n_pairs:
-        raise InputError(f"--split {sizes.typed} must sum to at most the {2 * len(pairs)} matched.")
+        raise InputError(
+            f"--split {sizes.typed} must sum to at most the {2 * len(pairs)} people who can be "
+            "matched."
+        )
     return pairs
 
 
@@ -152,8 +155,8 @@ def _why_unbalanced(
             f"with the classes {allowed}. Ask for fewer, or allow more with --max-difference."
         )
     return InputError(
-        f"--split {sizes.typed}: no way was found to deal {counted(most_balanced, 'pair')} so that "
-        f"each sample's classes are {allowed}. Ask for other samples, or allow more with "
+        f"--split {sizes.typed}: no way was found to divide {counted(most_balanced, 'pair')} so "
+        f"that each sample's classes are {allowed}. Ask for other sizes, or allow more with "
         "--max-difference."
     )
 

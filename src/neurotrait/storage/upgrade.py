@@ -246,8 +246,8 @@ def _warning_of_no_checks(is_adjusted: bool) -> str:
     """Version 0.1 also permuted labels without regard to the adjusted columns."""
     risk = " and its p-values may be too small" if is_adjusted else ""
     return (
-        f"Version 0.1 wrote this study: it has no checks of confounds{risk}. "
-        "Its command with --overwrite mends that."
+        f"Version 0.1 wrote this study: it has no checks of confounds{risk}. To correct that, run "
+        "its command again with --overwrite."
     )
 
 

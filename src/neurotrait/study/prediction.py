@@ -81,7 +81,7 @@ def _predict(
         preparation = []
         for model in [saved.main, *saved.others]:
             preparation += model.preparation([saved.training, saved.new], application.store)
-        workers.run([distinct(preparation)], application.store.parts, title="Features")
+        workers.run([distinct(preparation)], application.store.parts, title="Computing features")
 
         main_scores = application.scores_of(saved.main)
         assert main_scores is not None
@@ -107,14 +107,15 @@ def _without_training_people(
     was_trained_on = new.sample.table[ID].isin([pair.test_id for pair in shared])
     if shared and not drop and are_a_few_lookalikes(shared, new.subset):
         notes.add(
-            "Some people's data are so like those of training people that they may be the same "
-            "people. Their predictions are then too good, and --drop-shared leaves them out.",
+            "Some people's data are so like those of people in the study's training set that they "
+            "may be the same people. If so, their predictions are too accurate. To leave them "
+            "out, give --drop-shared.",
             about=new.sample.table[ID][was_trained_on].unique(),
         )
         return new
     if shared and (not drop or was_trained_on.all()):
         refuse_shared(new.name, shared, "Give --drop-shared to predict for any others.")
-    return replace(new, sample=new.sample.without(was_trained_on, "was trained on"))
+    return replace(new, sample=new.sample.without(was_trained_on, "the study was trained on them"))
 
 
 def _check_covariate_codes(study: Study, training: Sample, new: Arm) -> None:
@@ -135,8 +136,9 @@ def _knows_target_codes(study: Study, training: Sample, new: Arm, notes: Notes) 
     if not unexplained(table[column], pairs, training.table[training.target.column]):
         return True
     notes.add(
-        f"The column truth is empty, as nothing shows that {new.name} uses the codes of "
-        f"{column} as the study did. The predictions are in the study's codes."
+        "The output's column truth was left empty, because nothing shows that the codes of "
+        f"{column} mean the same in {new.name} as in the study. The predictions use the study's "
+        "codes."
     )
     return False
 
@@ -146,4 +148,4 @@ def _note_exclusions(sample: Sample, notes: Notes) -> None:
     for id_, reason in dict.fromkeys(sample.excluded):
         ids_by_reason[reason].append(id_)
     for reason, ids in ids_by_reason.items():
-        notes.add(f"Left out ({reason}): {listing(ids)}.")
+        notes.add(f"No prediction was made for {listing(ids)}. Reason: {reason}.")

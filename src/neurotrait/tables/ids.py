@@ -138,7 +138,9 @@ def _match(names: Sequence[str], spans: list[list[_Span]], ids: Sequence[str]) -
     notes = Notes()
     if spellings:
         pairs = (f"{id_} = {spelling}" for id_, spelling in spellings.items())
-        notes.add("Ids were joined despite different leading zeros.", about=pairs)
+        notes.add(
+            "Ids that differ only in leading zeros were treated as the same person.", about=pairs
+        )
     return Matches([match.id_ if match else None for match in matches], notes)
 
 

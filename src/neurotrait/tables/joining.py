@@ -68,9 +68,12 @@ def add_columns(
         elif equal_rank:
             new_name = _free_name(name, [*table, *other, *added])
             added[new_name] = incoming
-            notes.add(f"Two tables have unlike columns {name}. The later one is {new_name}.")
+            notes.add(
+                f"Two tables have a column {name}, with different values. The later table's column "
+                f"was renamed {new_name}."
+            )
         else:
-            note = f"The added table gives other values of {name}. That column of it was not read."
+            note = f"The added table gives other values of {name}. The earlier values were kept."
             notes.add(note, about=differing_ids.unique())
 
     new_columns = [cells.rename(name) for name, cells in added.items()]
@@ -130,7 +133,10 @@ def _filled(existing: pd.Series, incoming: pd.Series, ids: pd.Series, notes: Not
     gaps = ~is_known(existing) & is_known(incoming)
     if gaps.any():
         people = counted(ids[gaps].nunique(), "person")
-        notes.add(f"{existing.name} was missing for {people}, and was taken from the added table.")
+        notes.add(
+            f"The column {existing.name} had no value for {people}, so their values were taken "
+            "from the added table."
+        )
     return existing.mask(gaps, incoming)
 
 

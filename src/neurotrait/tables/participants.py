@@ -36,14 +36,17 @@ def read_rows(source: Table, id_column: str | None = None) -> pd.DataFrame:
 
     Every cell is text or missing. The id column comes first, named `participant_id`.
     """
-    table = _read(source, id_column, SharedValues())
+    table = _read(source, id_column, SharedValues(), has_id_option=True)
     _spell_sexes(table, source)
     return table.reset_index(drop=True)
 
 
 def read_participants(source: Table, id_column: str | None = None) -> pd.DataFrame:
-    """Read a table as `read_rows` does, and demand one row for each person."""
-    return join_tables([source], id_column, Notes())
+    """Read a table as `read_rows` does, and demand one row for each person.
+
+    This is for the tables to which no `--id-column` applies, so its errors do not advise that.
+    """
+    return join_tables([source], id_column, Notes(), has_id_option=False)
 
 
 def join_tables(
@@ -52,11 +55,13 @@ def join_tables(
     notes: Notes,
     codes: Codes = (),
     used: Sequence[str] = (),
+    *,
+    has_id_option: bool = True,
 ) -> pd.DataFrame:
     """Read the first table, and add what the others know. They must agree on `used` columns."""
     if not sources:
         raise InputError("Give a participants table.")
-    tables = _read_all(sources, id_column)
+    tables = _read_all(sources, id_column, has_id_option)
     _replace_codes(tables, codes)
     for index, source in enumerate(sources):
         _spell_sexes(tables[index], source)
@@ -118,12 +123,14 @@ def _columns_by_key(table: pd.DataFrame) -> dict[str, str]:
     return {column.casefold(): column for column in table}
 
 
-def _read_all(sources: Sequence[Table], id_column: str | None) -> list[pd.DataFrame]:
+def _read_all(
+    sources: Sequence[Table], id_column: str | None, has_id_option: bool
+) -> list[pd.DataFrame]:
     """Read several tables, which share the limits on cells and on different values."""
     values = SharedValues()
     tables = []
     for source in sources:
-        tables.append(_read(source, id_column, values))
+        tables.append(_read(source, id_column, values, has_id_option))
         if sum(table.size for table in tables) > MAX_CELLS:
             raise InputError(
                 f"With {origin_of(source)}, the tables are over the limit of {MAX_CELLS:,} cells "
@@ -132,7 +139,9 @@ def _read_all(sources: Sequence[Table], id_column: str | None) -> list[pd.DataFr
     return tables
 
 
-def _read(source: Table, id_column: str | None, values: SharedValues) -> pd.DataFrame:
+def _read(
+    source: Table, id_column: str | None, values: SharedValues, has_id_option: bool
+) -> pd.DataFrame:
     """Return a table as it stands, indexed by the numbers that a spreadsheet gives its rows."""
     path = origin_of(source)
     if not isinstance(source, pd.DataFrame):
@@ -145,12 +154,12 @@ def _read(source: Table, id_column: str | None, values: SharedValues) -> pd.Data
     try:
         table = read_cells(source, path, is_header, values)
     except NoHeader as error:
+        alternative = ", or give --id-column" if has_id_option else ""
         raise InputError(
             f"{path} has no column named {id_column or ID}; it starts with: "
-            f"{listing(error.first_row) or 'nothing'}. Name the column of ids {ID}, or give "
-            "--id-column."
+            f"{listing(error.first_row) or 'nothing'}. Name the column of ids {ID}{alternative}."
         ) from None
-    return _with_ids_first(table, _find_id_column(table, id_names, path), path)
+    return _with_ids_first(table, _find_id_column(table, id_names, path, has_id_option), path)
 
 
 def _squeezed(name: str) -> str:
@@ -158,13 +167,16 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _find_id_column(table: pd.DataFrame, id_names: list[str], path: Path) -> str:
+def _find_id_column(
+    table: pd.DataFrame, id_names: list[str], path: Path, has_id_option: bool
+) -> str:
     """Return the column with the first of `id_names`, or else the only one with any of them."""
     candidates = [name for name in table if _squeezed(name) == id_names[0]]
     if not candidates:
         candidates = [name for name in table if _squeezed(name) in id_names]
     if len(candidates) > 1:
-        raise InputError(f"{path}: ids could be in {listing(candidates)}. Choose with --id-column.")
+        fix = "Choose with --id-column." if has_id_option else f"Name only the right one {ID}."
+        raise InputError(f"{path}: ids could be in {listing(candidates)}. {fix}")
     return candidates[0]
 
 

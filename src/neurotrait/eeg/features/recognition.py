@@ -36,8 +36,9 @@ def common_channels(first: Folder, others: Sequence[Folder], notes: Notes) -> li
     common = [name for name in channels if name not in lacking]
     if lacking:
         notes.add(
-            f"A cohort lacks {listing(sorted(lacking))}, so all use the {len(common)} common "
-            "channels, referenced to their own average."
+            f"At least one cohort lacks the channels {listing(sorted(lacking))}. All cohorts "
+            f"therefore use their {len(common)} common channels, re-referenced to the average of "
+            "those."
         )
     return common
 
@@ -54,9 +55,9 @@ def check_same_recipe(first: Folder, other: Folder, notes: Notes) -> None:
     # The crop chooses which seconds are scored, and treats none of them differently.
     if recipe.crop != other_recipe.crop:
         notes.add(
-            f"{other.name} holds seconds {other_recipe.crop[0]:g} to {other_recipe.crop[1]:g} of "
-            f"its recordings, and the first cohort seconds {recipe.crop[0]:g} to "
-            f"{recipe.crop[1]:g}."
+            f"The cohorts were cropped differently. The cohort {other.name} holds seconds "
+            f"{other_recipe.crop[0]:g} to {other_recipe.crop[1]:g} of its recordings, and the "
+            f"first cohort holds seconds {recipe.crop[0]:g} to {recipe.crop[1]:g}."
         )
 
 

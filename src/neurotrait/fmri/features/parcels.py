@@ -63,8 +63,8 @@ class UsableParcels:
             )
         if len(lost):
             notes.add(
-                f"{test.name} lacks parcel {listing(lost, 10)}, so its models were trained on the "
-                f"{n_shared} shared parcels."
+                f"The cohort {test.name} lacks parcel {listing(lost, 10)}, so the models that "
+                f"predict for it were trained on the {n_shared} shared parcels."
             )
         return _connections_in_cohort(test, np.where(is_usable, places, -1))
 
@@ -121,8 +121,8 @@ def dead_parcels(people: Subset) -> pd.DataFrame:
 def too_many_dead(people: Subset) -> InputError:
     """Return the error for a sample in which there is nothing left to classify."""
     return InputError(
-        f"No parcel can be analysed: they are dead in over {MAX_DEAD_SHARE:.0%} of the sample. "
-        f"See {people.folder.path / 'dead_parcels.tsv'}."
+        "No parcel can be analysed: they are dead (have no usable signal) in over "
+        f"{MAX_DEAD_SHARE:.0%} of the people. See {people.folder.path / 'dead_parcels.tsv'}."
     )
 
 

@@ -89,7 +89,7 @@ def _match_to_people(files: list[Path], people: list[str], source: Path, notes: 
     notes.extend(id_notes)
     without_map = [person for person in people if person not in file_by_id]
     if without_map:
-        notes.add(f"No grey-matter map for {listing(without_map)}.")
+        notes.add(f"No grey-matter map was found for {listing(without_map)}.")
     return file_by_id
 
 
@@ -161,10 +161,12 @@ def read_volumes(
         )
     absent_parcels = parcels["parcel"][unknown.all(0)]
     if len(absent_parcels):
-        notes.add(f"The table has no volumes for parcel {listing(absent_parcels)}.")
+        notes.add(f"The table of grey matter has no volumes for parcel {listing(absent_parcels)}.")
     absent_people = people[ID][unknown.all(1)]
     if len(absent_people):
-        note = f"The table has no volumes for {counted(len(absent_people), 'person')}."
+        note = (
+            f"The table of grey matter has no volumes for {counted(len(absent_people), 'person')}."
+        )
         notes.add(note, about=absent_people)
     return volumes
 

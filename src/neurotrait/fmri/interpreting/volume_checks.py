@@ -200,7 +200,7 @@ def _subsample_accuracies(
         ]
         jobs.append(resampler.job(f"subsample {number}", np.sort(np.concatenate(drawn)), rng))
     tasks = [task for job in jobs for task in PARCELS.tasks(job)]
-    workers.run([tasks], draft.parts, title="Subsamples", shorter=["fewer --subsamples"])
+    workers.run([tasks], draft.parts, title="Analysing subsamples", shorter=["fewer --subsamples"])
     draft.spare_parts = [task.key for task in tasks]
     return np.array([PARCELS.accuracies(job)[:, 0] for job in jobs])
 

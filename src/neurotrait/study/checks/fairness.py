@@ -72,7 +72,11 @@ def levels_of(sample: Sample, column: NamedColumn, notes: Notes) -> pd.Series:
     if levels.isna().any():
         ids = sample.table[ID].groupby(case_codes).first()[levels.isna()].unique()
         people = counted(len(ids), "person")
-        notes.add(f"In no subgroup, as their {name} is missing, other or mixed: {people}.", ids)
+        notes.add(
+            f"The comparison by {name} leaves out {people} whose {name} is missing, is none of "
+            "the values compared, or differs between their rows.",
+            ids,
+        )
     return levels
 
 

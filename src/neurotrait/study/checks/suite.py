@@ -117,8 +117,8 @@ class Checks:
             kinds.setdefault(name, _NAMED)
         if sample.leave_out in named:
             notes.add(
-                f"Each {sample.leave_out} had a model of its own, so it cannot be tested as a "
-                "confound."
+                f"Each {sample.leave_out} was held out and scored by a different model, so "
+                f"{sample.leave_out} cannot be tested as a confound."
             )
         return cls(
             cases=sample.cases(),

@@ -68,8 +68,8 @@ def refuse_untestable(named: Mapping[str, NamedColumn], variables: Mapping[str, 
         if name not in variables and name + TREND not in variables:
             raise InputError(
                 f"--confound {name} cannot be tested. It must not be the target, and needs "
-                f"{FEWEST_PEOPLE} people with a value, who neither all share one nor each have "
-                "a category of their own."
+                f"{FEWEST_PEOPLE} people with a value. Their values must vary, and must not put "
+                "each person in a category of their own."
             )
 
 

@@ -30,7 +30,8 @@ def fixed_labellings(sample: Sample, n_permutations: int, seed: int, notes: Note
     blocks = refined_blocks(sample, sample.block_codes, rng)
     if n_permutations and not can_move(sample.labels, sample.units, blocks):
         notes.add(
-            f"In one cohort, {_inseparable(sample)}. No label can move, so its p-values are 1."
+            f"In one cohort, {_inseparable(sample)}. Its labels cannot be permuted, so its "
+            "p-values are 1."
         )
     return permute_labels(sample.labels, sample.units, blocks, n_permutations, rng)
 
@@ -39,11 +40,12 @@ def check_movable(sample: Sample, blocks: np.ndarray) -> None:
     """Refuse a sample in which every permutation would give the observed labels again."""
     if not can_move(sample.labels, sample.units, blocks):
         raise InputError(
-            f"No label can move in a permutation: {_inseparable(sample)}. Choose people, or "
-            "columns, that mix the classes."
+            f"The labels cannot be permuted, because {_inseparable(sample)}. Choose other people "
+            "or other columns, so that the people who share a value include both classes."
         )
 
 
 def _inseparable(sample: Sample) -> str:
     names = dict.fromkeys([sample.groups, *sample.block_columns, *sample.adjust])
-    return f"{sample.target.column} cannot be told from {listing(name for name in names if name)}"
+    columns = listing(name for name in names if name)
+    return f"{sample.target.column} is completely confounded with {columns}"

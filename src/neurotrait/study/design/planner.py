@@ -95,7 +95,7 @@ def leave_out_folds(sample: Sample, column: str) -> np.ndarray:
     if len(spanning):
         raise InputError(
             f"--leave-out {column}: {listing(spanning)} or their group appear under several of its "
-            "values, and would be on both sides. Keep each under one."
+            "values, and would be in both the training and the test set. Keep each under one value."
         )
     for fold in range(n_folds):
         if not sample.target.varies(sample.labels[folds != fold]):
@@ -220,18 +220,24 @@ def _refitted_labellings(
 def _note_weak_permutations(labellings: np.ndarray, notes: Notes) -> None:
     n_permutations = len(labellings) - 1
     if 1 / len(labellings) > ALPHA:
-        notes.add(f"With {counted(n_permutations, 'permutation')} no p-value can reach {ALPHA}.")
+        notes.add(
+            f"With {counted(n_permutations, 'permutation')}, no p-value can reach {ALPHA}. To test "
+            "for significance, raise --permutations."
+        )
     n_unmoved = int((labellings == labellings[0]).all(0).sum())
     if n_unmoved and n_permutations >= _FEWEST_TO_JUDGE_MOVEMENT:
         notes.add(
             f"The permutations never changed the label of {counted(n_unmoved, 'person')}, because "
-            "nobody of the other class is like them in what the study controls. The test stays "
-            "valid, but it has less power."
+            "nobody of the other class is like them in the variables that the study controls. The "
+            "test stays valid, but it has less power."
         )
 
 
 def _inner_splits(folds: np.ndarray, units: np.ndarray, seed: int) -> list[InnerSplit]:
     inner = inner_splits(folds, units, streams.INNER_FOLDS.generator(seed))
     if any(split.train.sum() < 2 for split in inner):
-        raise InputError("Too few people for inner folds. Use --C 1 --gamma scale, and no stack.")
+        raise InputError(
+            "There are too few people for the inner folds of nested cross-validation. Use --C 1 "
+            "--gamma scale, and leave the stack out of --models."
+        )
     return inner

@@ -252,8 +252,8 @@ def _test_arm(
     absent = [condition_column(condition) for condition in where if condition not in conditions]
     if absent:
         notes.add(
-            f"{cohort.name} has no column {listing(absent)}, so --test-where does not choose "
-            "its people by that."
+            f"The test cohort {cohort.name} has no column {listing(absent)}, so that condition of "
+            "--test-where was not applied to it."
         )
     sample = _with_families_of(training.sample, sample)
     return Arm(Role.TEST, cohort, _controlled(kind, cohort, sample, options, notes))
@@ -301,8 +301,9 @@ def _separated(arms: Arms, drop_from: str | None, same_data: SameData, notes: No
                 ids = _with_relatives(test.sample, {pair.test_id for pair in shared})
                 tests[name] = _without_shared(test, ids, f"{training.name}, to judge by the data")
                 notes.add(
-                    f"The data of {counted(len(ids), 'person')} in {name} are so like those of "
-                    "training people that they may be the same people. They were not scored.",
+                    f"The data of {counted(len(ids), 'person')} in the test cohort {name} are so "
+                    "like those of people in the training set that they may be the same people. "
+                    "They were not scored.",
                     about=sorted(ids),
                 )
             elif drop_from == Role.TRAINING:
@@ -321,7 +322,10 @@ def _separated(arms: Arms, drop_from: str | None, same_data: SameData, notes: No
                     "--drop-shared training or --drop-shared test.",
                 )
     for (name, other_name), count in n_removed.items():
-        notes.add(f"Removed from {name}, as also in {other_name}: {counted(count, 'person')}.")
+        notes.add(
+            f"The study removed {counted(count, 'person')} from the cohort {name}, because they or "
+            f"their relatives are also in {other_name}."
+        )
     return Arms(training, tuple(tests.values()))
 
 

@@ -154,7 +154,10 @@ def with_given_split(sample: Sample) -> Sample:
     if is_test.all() or not is_test.any():
         return sample
     if not is_training.any():
-        raise InputError(f"The column {column} marks a test set, but nobody as train. Mark them.")
+        raise InputError(
+            f"The column {column} marks a test set, but marks nobody as train. Write train for the "
+            "people to train on."
+        )
 
     sample = sample.without(~is_test & ~is_training, f"{column} is neither train nor eval or test")
     sample = replace(sample, split=column)
@@ -212,7 +215,7 @@ def _note_unread_ages(table: pd.DataFrame, notes: Notes) -> None:
     if is_unread.any():
         people = counted(table[ID][is_unread].nunique(), "person")
         notes.add(
-            f"{ages.name} is not a plain age for {people}, so the sample's mean age leaves them "
-            "out.",
+            f"The column {ages.name} is not a plain number for {people}, so the mean age leaves "
+            "them out.",
             about=cells[is_unread].unique(),
         )

@@ -54,8 +54,9 @@ def with_near_copies(
     first, second = (ids.get_indexer(side) for side in zip(*pairs, strict=True))
     first_of_set = ids.to_series().groupby(linked(len(ids), first, second)).transform("first")
     notes.add(
-        f"In {cohort}, {counted(len(ids), 'person')} have data that are near copies of another "
-        "person's, as with twins or one person under two ids. Each such set counts as one family.",
+        f"In the cohort {cohort}, {counted(len(ids), 'person')} have data that are near copies of "
+        "another person's, as with twins or one person under two ids. The study treats each such "
+        "set of people as one family.",
         about=ids,
     )
     return sample.with_column(NEAR_COPY_OF, sample.table[ID].map(first_of_set).astype("str"))

@@ -16,6 +16,10 @@ from neurotrait.tables.numbers import numbers
 from neurotrait.tables.participants import COHORT, find_column, has_column
 
 FEWEST_AT_NEW_SITE = 20
+_ONLY_FOR_GROUPS = (
+    "The accuracy there applies to groups with the same proportions of the classes, not to "
+    "people who are scored one at a time."
+)
 
 
 def nuisance_in_training(sample: Sample) -> Nuisance:
@@ -29,9 +33,9 @@ def note_sites_without_training(sample: Sample, notes: Notes) -> None:
     """Say so if a `split` column sets nearly all of a harmonised site aside."""
     if sample.harmonise and len(_batches_without_training(sample, sample.harmonise)):
         notes.add(
-            f"With --harmonise {sample.harmonise}, any {sample.harmonise} with under "
-            f"{FEWEST_IN_BATCH} training people was standardised with its test people too. Their "
-            "score holds for groups with that mix of the classes, not for people who come singly."
+            f"With --harmonise {sample.harmonise}, any {sample.harmonise} with fewer than "
+            f"{FEWEST_IN_BATCH} people in the training set was standardised with its test set "
+            f"included. {_ONLY_FOR_GROUPS}"
         )
 
 
@@ -43,8 +47,8 @@ def nuisance_in_test_cohort(test: Arm, training_arm: Arm, notes: Notes) -> Nuisa
         return _nuisance(sample, training, notes, shares_sites=shares_sites)
     batches = -1 - _batches(sample, sample.harmonise)  # codes that no training batch has
     notes.add(
-        f"With --harmonise {sample.harmonise}, test people were standardised among themselves. "
-        "Their score holds for groups with that mix of the classes, not for people who come singly."
+        f"With --harmonise {sample.harmonise}, the people of a test cohort were standardised among "
+        f"themselves. {_ONLY_FOR_GROUPS}"
     )
     return _nuisance(sample, training, notes, batches)
 
@@ -67,8 +71,9 @@ def nuisance_in_new_people(new: Arm, study: Study, training: Sample, notes: Note
         _check_new_site(people, column, new.sample, training)
         batches[table.index.isin(people.index)] = -1 - number
         notes.add(
-            f"The study never saw {column} {people[column].iloc[0]}, so its people were "
-            "standardised among themselves. That needs a mix of the classes like that in training."
+            f"The study was not trained on {column} {people[column].iloc[0]}, so the people there "
+            "were standardised among themselves. Their predictions are valid only if the classes "
+            "occur there in about the same proportions as in the training set."
         )
     return _nuisance(new.sample, training, notes, batches)
 
@@ -133,7 +138,8 @@ def _indicators(cells: pd.Series, training_cells: pd.Series, notes: Notes) -> np
     if is_unseen.any():
         indicators[is_unseen] = np.bincount(training_codes) / len(training_codes)
         notes.add(
-            f"Some values of {cells.name} do not occur in training, so they are not adjusted for.",
+            f"Some values of {cells.name} do not occur in the training set, so the features of "
+            f"the people who have them were not adjusted for {cells.name}.",
             about=cells[is_unseen].unique(),
         )
     return indicators

@@ -57,8 +57,8 @@ class TwoClasses(Target):
         target = cls(column, spellings[key], spellings.drop(key).iloc[0])
         if column.casefold() in SEX_COLUMNS and target.positive[0].isdigit():
             notes.add(
-                f"{column} is given as the codes {target.positive} and {target.negative}. To "
-                "name them, give prepare --codes."
+                f"The column {column} holds the codes {target.positive} and {target.negative}. To "
+                "show words instead, prepare the cohort again with --codes."
             )
         return people.with_column(column, keys.map(spellings)), target
 
@@ -243,7 +243,7 @@ def _positive_key(column: str, counts: pd.Series, spellings: pd.Series, typed: s
     classes = listing((f"{spellings[key]} ({count})" for key, count in counts.items()), 8)
     if len(counts) == 1:
         raise InputError(
-            f"{column} has only one class in this sample: {classes}. A study needs two."
+            f"{column} has only one class among the chosen people: {classes}. A study needs two."
         )
     if len(counts) > 2:
         raise InputError(
