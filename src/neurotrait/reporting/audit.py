@@ -15,7 +15,7 @@ def judged_cohorts(study: Study) -> list[Judged]:
     sentences = against_chance_sentences(summary, "the predictions have")
     if summary.auc is not None:
         sentences.append(f"The AUC is {summary.auc:.3f}.")
-    return [Judged(study, summary, None, Effect("", sentences))]
+    return [Judged(study, summary, None, Effect("", sentences, summary.n_tested))]
 
 
 def content(study: Study) -> dict[str, Any]:

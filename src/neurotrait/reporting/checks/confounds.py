@@ -7,7 +7,6 @@ import pandas as pd
 from neurotrait.reporting.verdict.records import Judged
 from neurotrait.reporting.verdict.variables import class_means, meaning_of
 from neurotrait.stats.permutations import ALPHA
-from neurotrait.study.checks.columns import TREND
 
 
 class CohortTests(NamedTuple):
@@ -30,7 +29,7 @@ def tests_by_cohort(cohorts: list[Judged]) -> list[CohortTests]:
         if tests.empty or judged.deciding_model is None:
             continue
         decides = tests["model"] == judged.deciding_model
-        is_controlled = tests["confound"].isin(judged.cohort.scored_within)
+        is_controlled = tests["column"].isin(judged.cohort.scored_within)
         is_found = tests["explains_all"] | (tests["leans"] & ~is_controlled)
         tables.append(
             CohortTests(
@@ -56,8 +55,8 @@ def _in_words(judged: Judged, tests: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _finding(judged: Judged, row: dict[str, Any]) -> str:
     cohort = judged.cohort
-    column = row["confound"].removesuffix(TREND)
-    if pd.isna(row["p_partial"]):  # several variables at once
+    column = row["column"]
+    if row["is_joint"]:
         verb = "could" if row["explains_all"] else "cannot"
         return f"Together they {verb} account for the whole result."
     if row["explains_all"] and column not in cohort.nuisance:

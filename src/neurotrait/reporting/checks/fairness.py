@@ -38,8 +38,11 @@ def _widest_gap(gaps: pd.DataFrame) -> str:
     if gaps.empty:
         return "no two subgroups can be compared"
     widest = gaps.loc[gaps["gap"].abs().idxmax()]
+    points = f"{100 * abs(widest['gap']):.1f}"
+    if points == "0.0":
+        return "the subgroups that can be compared score alike"
     direction = "higher" if widest["gap"] > 0 else "lower"
     return (
-        f"{widest['measure']} is {100 * abs(widest['gap']):.1f} points {direction} "
-        f"for {widest['level']} than for {widest['minus']}"
+        f"{widest['measure']} is {points} points {direction} where {widest['by']} is "
+        f"{widest['level']} than where it is {widest['minus']}"
     )

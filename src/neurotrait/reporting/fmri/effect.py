@@ -6,6 +6,7 @@ from neurotrait.errors import counted
 from neurotrait.fmri.summary import FmriSummary, FmriTestSummary
 from neurotrait.reporting.fmri.study import count_scored
 from neurotrait.reporting.verdict.records import Effect, Judged
+from neurotrait.reporting.verdict.variables import columns_in
 from neurotrait.reporting.words import chance_phrase, interval, joined, measure_within
 from neurotrait.storage.folders import Study
 from neurotrait.study.summary import Verdict, read_summary
@@ -24,16 +25,14 @@ def judged_cohorts(study: Study) -> list[Judged]:
 def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) -> Effect:
     result = test or summary
     parcels = _parcels(study, summary, f"_{test.name}" if test else "")
-    best = parcels.loc[parcels["score"].idxmax()]
     n_people = test.n_participants if test else count_scored(study, summary)
-    name = f"parcel {best['parcel']}"
-    if best["name"] != str(best["parcel"]):
-        name = f"{best['name']}, {name}"
-    sentences = [
-        f"In {counted(n_people, 'held-out person')}, the best parcel ({name}) has a "
-        f"{measure_within(result)} of {best['score']:.1%}{interval(best['low'], best['high'])}, "
-        f"{chance_phrase(result, result.permuted_mean)}."
-    ]
+    sentences = []
+    if test and test.n_to_hold:
+        parcels_in_training = counted(test.n_to_hold, "significant parcel")
+        sentences.append(
+            f"Of the training cohort's {parcels_in_training}, {test.n_held or 'none'} held here."
+        )
+    sentences.append(f"In {counted(n_people, 'held-out person')}, {_best(result, parcels)}.")
     if result.n_parcels > 1 and not test:
         sentences.append(
             f"The mean of all {result.n_parcels:,} parcels is {result.balanced_accuracy:.1%}"
@@ -41,21 +40,36 @@ def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) ->
         )
     if result.threshold is not None and result.threshold < 1:
         sentences.append(_significance(result))
-    if test and test.n_to_hold:
-        parcels_in_training = counted(test.n_to_hold, "significant parcel")
-        sentences.insert(
-            0, f"Of the training cohort's {parcels_in_training}, {test.n_held or 'none'} held here."
-        )
     if result.verdict == Verdict.DETECTED and result.n_confounded:
-        confounds = joined(
-            parcels["confounded_by"].dropna().str.split(", ").explode().unique(), "or"
-        )
+        listed = ", ".join(parcels["confounded_by"].dropna().unique())
+        confounds = joined(columns_in(listed, ", ", result.nuisance), "or")
         sentences.append(
             f"Of the significant ones, {result.n_confounded:,} could be due to {confounds}."
         )
     if result.verdict == Verdict.NOT_DETECTED and parcels["high"].count():
         sentences.append(f"A true score of up to {parcels['high'].max():.1%} is still possible.")
-    return Effect(_where(result), sentences)
+    return Effect(_where(result), sentences, n_people)
+
+
+def _best(result: FmriSummary | FmriTestSummary, parcels: pd.DataFrame) -> str:
+    """State the best parcel's score. A detected trait is never illustrated by an artefact."""
+    which = "the best parcel" if result.n_parcels > 1 else "the one parcel"
+    best = parcels.loc[parcels["score"].idxmax()]
+    if result.verdict == Verdict.DETECTED and _n_sound(result) and pd.notna(best["confounded_by"]):
+        which = "the best parcel that is not confounded"
+        best = parcels.loc[parcels["score"][parcels["confounded_by"].isna()].idxmax()]
+    name = f"parcel {best['parcel']}"
+    if best["name"] != str(best["parcel"]):
+        name = f"{best['name']}, {name}"
+    return (
+        f"{which} ({name}) has a {measure_within(result)} of {best['score']:.1%}"
+        f"{interval(best['low'], best['high'])}, {chance_phrase(result, result.permuted_mean)}"
+    )
+
+
+def _n_sound(result: FmriSummary | FmriTestSummary) -> int:
+    """Count the significant parcels that no nuisance variable could account for."""
+    return (result.n_significant or 0) - result.n_confounded
 
 
 def _parcels(study: Study, summary: FmriSummary, suffix: str) -> pd.DataFrame:
@@ -82,7 +96,6 @@ def _where(result: FmriSummary | FmriTestSummary) -> str:
     parcels = counted(result.n_parcels, "parcel")
     if not result.n_significant:
         return f"in any of {parcels}" if result.n_parcels > 1 else "in the one parcel tested"
-    n_sound = result.n_significant - result.n_confounded
-    if not n_sound:
-        return f"over {parcels} together, though in no single one beyond confounds"
-    return f"in {n_sound:,} of {parcels}"
+    if not _n_sound(result):
+        return f"in the mean of {parcels}, though each significant parcel could be confounded"
+    return f"in {_n_sound(result):,} of {parcels}"

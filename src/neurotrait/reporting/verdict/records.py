@@ -1,13 +1,18 @@
 """What a first screen is made from, and what it is made of."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from neurotrait.reporting.words import joined
 from neurotrait.stats.confounding import SIGNIFICANT
 from neurotrait.storage.folders import Study
+from neurotrait.storage.kinds import Kind
+from neurotrait.study.checks.columns import TREND
+from neurotrait.study.checks.explanations import COLUMNS
 from neurotrait.study.summary import CheckedSummary, TestCohortSummary, Verdict
 from neurotrait.study.targets import Target, stored_target
 
@@ -26,6 +31,8 @@ class Effect(NamedTuple):
     """What follows 'is detectable' or 'was not detected', such as 'in 5 of 40 parcels'."""
     sentences: list[str]
     """The effect with its interval."""
+    n_scored: int
+    """How many held-out people it rests on."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +57,29 @@ class Judged:
         return self.test.name if self.test else ""
 
     @property
+    def is_audit(self) -> bool:
+        return self.study.kind == Kind.AUDIT
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The command's options, as the manifest records them."""
+        return self.study.manifest["options"]
+
+    @property
     def target(self) -> Target:
         return stored_target(self.summary)
 
     @cached_property
     def confounds(self) -> pd.DataFrame:
-        """Every variable's tests against every model."""
-        return self._table("confounds", ["confound", "model", "p_target", "leans", "explains_all"])
+        """Every variable's tests against every model.
+
+        `column` names the column behind a variable, and `is_joint` marks the tests of several.
+        """
+        tests = self._table("confounds", COLUMNS)
+        return tests.assign(
+            column=tests["confound"].astype("str").str.removesuffix(TREND),
+            is_joint=tests["p_partial"].isna(),
+        ).astype({"leans": bool, "explains_all": bool})
 
     @cached_property
     def means(self) -> pd.DataFrame:
@@ -79,7 +102,12 @@ class Judged:
         suffix = f"_{self.test.name}" if self.test else ""
         names = [self.target.measure, "ci_low", "ci_high", "one_class", "pooled"]
         columns = models.reindex(columns=[name + suffix for name in names])
-        return columns.set_axis(names, axis=1).dropna(subset=self.target.measure)
+        scored = columns.set_axis(names, axis=1).dropna(subset=self.target.measure)
+        return scored.assign(one_class=scored["one_class"].eq(True))
+
+    def titles(self, models: Iterable[str]) -> str:
+        """Name some models within a sentence."""
+        return joined(f"“{self.summary.model_titles[name]}”" for name in models)
 
     def _table(self, name: str, columns_if_absent: list[str]) -> pd.DataFrame:
         file = f"test_{name}" if self.test else name
@@ -94,6 +122,7 @@ class Item(NamedTuple):
 
     label: str
     text: str
+    """A whole command in it stands between backticks."""
     verdict: Verdict | None = None
     """A test cohort's own."""
 

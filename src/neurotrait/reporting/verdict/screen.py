@@ -1,11 +1,13 @@
 """Putting the first screen together."""
 
+import pandas as pd
+
 from neurotrait.errors import counted
 from neurotrait.reporting.checks.fairness import fairness_sentences
 from neurotrait.reporting.verdict import variables
 from neurotrait.reporting.verdict.next_step import next_step
 from neurotrait.reporting.verdict.records import FirstScreen, Item, Judged
-from neurotrait.reporting.words import NOTICEABLE, capitalised, joined
+from neurotrait.reporting.words import NOTICEABLE, capitalised, interval, joined
 from neurotrait.stats.subgroups import GAP
 from neurotrait.storage.kinds import Kind
 from neurotrait.study.checks.suite import CONFOUNDS_ONLY
@@ -40,8 +42,7 @@ def first_screen(cohorts: list[Judged]) -> FirstScreen:
         add(f"Caution in {test.name}", _cautions_in_test_cohort(test))
     add("Next", [next_step(main, tests)])
 
-    is_audit = main.study.kind == Kind.AUDIT
-    headline = _audit_headline(main) if is_audit else _study_headline(main)
+    headline = _audit_headline(main) if main.is_audit else _study_headline(main)
     return FirstScreen(main.cohort.verdict, " ".join([headline, *_transfer(main, tests)]), items)
 
 
@@ -66,15 +67,17 @@ def _audit_headline(judged: Judged) -> str:
         return f"These predictions cannot be judged, because {reason}."
     if cohort.verdict == Verdict.NOT_DETECTED:
         return "These predictions were not shown to beat chance."
+    confounds = _confounds(judged)
+    if _is_inseparable(judged):
+        return f"These predictions beat chance, but the trait cannot be separated from {confounds}."
     if cohort.verdict == Verdict.CONFOUNDED:
-        confounds = _confounds(judged)
         return f"These predictions beat chance, but {confounds} could account for all of that."
     unequal = [by for by, verdict in checks.fairness.items() if verdict == GAP] if checks else []
     if unequal:
         return f"These predictions beat chance, but their accuracy differs by {joined(unequal)}."
-    if not cohort.nuisance:
+    if not (cohort.nuisance or cohort.scored_within):
         return "These predictions beat chance, but no confound could be checked."
-    return "These predictions beat chance, and no nuisance variable accounts for that."
+    return "These predictions beat chance, and no nuisance variable accounts for all of that."
 
 
 def _confounds(judged: Judged) -> str:
@@ -100,7 +103,7 @@ def _transfer(main: Judged, tests: list[Judged]) -> list[str]:
         Verdict.NOT_DETECTED: failed,
         Verdict.CONFOUNDED: "Its transfer to {} is confounded.",
         Verdict.INCONCLUSIVE: "Its transfer to {} is inconclusive.",
-        Verdict.DETECTED: "It transfers to {}." if was_detected else "It was detected in {}.",
+        Verdict.DETECTED: "It transfers to {}." if was_detected else "A test in {} detected it.",
     }
     sentences = []
     for verdict, sentence in wording.items():
@@ -134,10 +137,14 @@ def _score_over_everyone(judged: Judged) -> list[str]:
     if not (checks and judged.cohort.scored_within):
         return []
     model = judged.models.loc[checks.main_model]
-    if not abs(model["pooled"] - model[judged.target.measure]) >= NOTICEABLE:
+    within, pooled = model[judged.target.measure], model["pooled"]
+    if pd.isna(pooled) or abs(pooled - within) < NOTICEABLE:
         return []
-    blocks = joined(judged.cohort.scored_within)
-    return [f"Ignoring {blocks} would give {model['pooled']:.1%}, which is misleading here."]
+    score = "the parcels' mean" if judged.study.kind == Kind.FMRI_STUDY else "the score"
+    return [
+        f"If {joined(judged.cohort.scored_within)} were ignored, {score} would be a misleading "
+        f"{pooled:.1%} instead of {within:.1%}."
+    ]
 
 
 def _controls(judged: Judged) -> list[str]:
@@ -156,51 +163,67 @@ def _controls(judged: Judged) -> list[str]:
     standardised = [*summary.standardised_within, *filter(None, [summary.within.get("harmonise")])]
     if standardised and judged.study.kind == Kind.FMRI_STUDY:
         sentences.append(f"The features were standardised within each {joined(standardised)}.")
+    # An audit draws no folds, so it cannot say that relatives were kept on one side of them.
+    treated = "counted as one observation" if judged.is_audit else "were kept together"
     if summary.groups:
-        sentences.append(f"People with the same {summary.groups} were kept together.")
+        sentences.append(f"People with the same {summary.groups} {treated}.")
     if summary.n_near_copies:
         people = counted(summary.n_near_copies, "person")
-        sentences.append(f"People whose data are near copies ({people}) were kept together.")
-    return sentences or ["The design controls for no site, family or covariate."]
+        sentences.append(f"People whose data are near copies ({people}) {treated}.")
+    if sentences:
+        return sentences
+    if judged.is_audit:
+        return ["The audit controls for no site or family."]
+    return ["The design controls for no site, family or covariate."]
 
 
 def _of_other_models(judged: Judged) -> list[str]:
     """Say where another model's result changes how the main one should be read."""
-    checks, models = judged.summary.checks, judged.models
+    checks, cohort = judged.summary.checks, judged.cohort
     if checks is None:
         return []
-    sentences = _one_class_models(judged)
-    measure, chance = judged.target.measure, judged.target.chance
-    above_chance = models[(models["ci_low"] > chance) & ~models["one_class"].astype(bool)]
-    main_score = models.at[checks.main_model, measure]
-    if CONFOUNDS_ONLY in above_chance.index and judged.cohort.verdict == Verdict.DETECTED:
-        score = models.at[CONFOUNDS_ONLY, measure]
-        if score >= main_score:
-            sentences.append(
-                f"The nuisance variables alone, without brain data, reach {score:.1%}."
-            )
-    tests = variables.noteworthy(judged)
-    explained = list(tests["model"][tests["explains_all"].astype(bool)])
-    others = above_chance.drop([CONFOUNDS_ONLY, checks.main_model, *explained], errors="ignore")
-    is_open = judged.cohort.verdict in (Verdict.NOT_DETECTED, Verdict.INCONCLUSIVE)
-    if len(others) and is_open and not judged.cohort.inseparable:
-        name = others[measure].idxmax()
-        best = others.loc[name]
+    others = judged.models.drop([CONFOUNDS_ONLY, checks.main_model], errors="ignore")
+    sentences = []
+    one_class = others.index[others["one_class"]]
+    if len(one_class) and not cohort.inconclusive_because:
+        whose = "its result is" if len(one_class) == 1 else "their results are"
         sentences.append(
-            f"Another model, “{judged.summary.model_titles[name]}”, does reach "
-            f"{best[measure]:.1%} (95% interval {best['ci_low']:.1%} to {best['ci_high']:.1%}). "
-            "It is the best of several models, so it does not decide the verdict."
+            f"{judged.titles(one_class)} gave nearly everyone one class, so {whose} inconclusive."
         )
+    if cohort.verdict == Verdict.DETECTED:
+        sentences += _rivalled_by_confounds(judged, checks.main_model)
+    elif cohort.verdict != Verdict.CONFOUNDED and not cohort.inseparable:
+        sentences += _better_model(judged, others)
     return sentences
 
 
-def _one_class_models(judged: Judged) -> list[str]:
-    checks, models = judged.summary.checks, judged.models
-    if checks is None:
+def _rivalled_by_confounds(judged: Judged, main_model: str) -> list[str]:
+    """Say so if the nuisance variables predict the trait as well as the brain data do."""
+    if CONFOUNDS_ONLY not in _above_chance(judged, judged.models).index:
         return []
-    names = models.index[models["one_class"].astype(bool)]
-    others = names.drop([CONFOUNDS_ONLY, checks.main_model], errors="ignore")
-    if others.empty or judged.cohort.inconclusive_because:
+    scores = judged.models[judged.target.measure]
+    if scores[CONFOUNDS_ONLY] < scores[main_model]:
         return []
-    titles = joined(f"“{judged.summary.model_titles[name]}”" for name in others)
-    return [f"{titles} gave nearly everyone one class, so that result is inconclusive."]
+    return [
+        f"The nuisance variables alone, without brain data, reach {scores[CONFOUNDS_ONLY]:.1%}."
+    ]
+
+
+def _better_model(judged: Judged, others: pd.DataFrame) -> list[str]:
+    """Name the best other model that beats chance, unless a confound could account for that."""
+    tests = variables.noteworthy(judged)
+    explained = tests["model"][tests["explains_all"]]
+    sound = _above_chance(judged, others).drop(explained, errors="ignore")
+    if sound.empty:
+        return []
+    name = sound[judged.target.measure].idxmax()
+    best = sound.loc[name]
+    return [
+        f"Another model, {judged.titles([name])}, does reach {best[judged.target.measure]:.1%}"
+        f"{interval(best['ci_low'], best['ci_high'])}. It is not the main model, so it does not "
+        "decide the verdict."
+    ]
+
+
+def _above_chance(judged: Judged, models: pd.DataFrame) -> pd.DataFrame:
+    return models[(models["ci_low"] > judged.target.chance) & ~models["one_class"]]

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from neurotrait.errors import counted
 from neurotrait.reporting.verdict.records import Judged
-from neurotrait.reporting.words import capitalised, class_name, joined, trait_name
+from neurotrait.reporting.verdict.removal import option
+from neurotrait.reporting.words import capitalised, class_name, joined
 from neurotrait.stats.permutations import ALPHA
 from neurotrait.study.checks.columns import MEASURED, TREND
 from neurotrait.study.checks.explanations import TOGETHER
 from neurotrait.study.summary import Verdict
+from neurotrait.tables.numbers import AS_NUMBER, is_amount
 
 _MEANING_OF_KIND = {
     "mean_fd": "head motion",
@@ -33,6 +36,8 @@ _MEANING_OF_MEASURE = {
 # A dependence that cannot have raised the score is on the first screen only if it is this clear.
 _CLEAR_P = 0.01
 _CLEAR_R2 = 0.05
+_MOSTLY_KNOWN = 0.5
+_MOST_MEASURES_NAMED = 2
 
 
 def meaning_of(judged: Judged, variable: str) -> str | None:
@@ -53,6 +58,12 @@ def named(judged: Judged, variables: Iterable[str], last: str = "and") -> str:
     return joined(names, last)
 
 
+def columns_in(listed: str, separator: str, columns: Iterable[str]) -> list[str]:
+    """Find which columns a cell lists. Splitting it would break a name that holds the separator."""
+    padded = f"{separator}{listed.replace(TREND, '')}{separator}"
+    return [name for name in columns if f"{separator}{name}{separator}" in padded]
+
+
 def class_means(judged: Judged, variable: str) -> str | None:
     """State a number's mean in each class, as in '0.21 for autism and 0.15 for control'."""
     rows = judged.means[judged.means["confound"] == variable]
@@ -67,48 +78,60 @@ def class_means(judged: Judged, variable: str) -> str | None:
 def why_confounded(judged: Judged) -> list[str]:
     """Give the evidence for the verdict `confounded`."""
     cohort = judged.cohort
-    sentences = []
     if cohort.only_together:
-        sentences += [_differs(judged, name) for name in cohort.confounded_by]
         return [
-            *sentences,
+            *(_differs(judged, name) for name in cohort.confounded_by),
             "No single one accounts for the result. Among people who are alike in all of them, the "
-            "scores no longer tell the classes apart.",
+            "scores no longer tell the classes apart significantly.",
         ]
     inseparable = [name for name in cohort.confounded_by if name in cohort.inseparable]
-    if inseparable:
-        sentences.append(_tells_the_class(judged, inseparable))
-    for name in cohort.confounded_by:
-        if name not in inseparable:
-            sentences.append(
-                f"{_differs(judged, name)} Among people who are alike in it, the scores no longer "
-                "tell the classes apart significantly."
-            )
-    return sentences
+    if inseparable:  # whatever else confounds the result adds nothing, and is in the table
+        return [_tells_the_class(judged, inseparable)]
+    if not cohort.confounded_by:
+        return []
+    alike_in = "any one of these" if len(cohort.confounded_by) > 1 else cohort.confounded_by[0]
+    return [
+        *(_differs(judged, name) for name in cohort.confounded_by),
+        f"Among people who are alike in {alike_in}, the scores no longer tell the classes apart "
+        "significantly.",
+    ]
 
 
 def what_was_checked(judged: Judged) -> list[str]:
-    """Name the nuisance variables that the study tested, but did not control."""
+    """Name the nuisance variables that a detected result outlasted, and those that were exempt."""
     cohort = judged.cohort
-    controlled = [*cohort.scored_within, *cohort.adjust]
-    others = [name for name in cohort.nuisance if name not in [*controlled, *cohort.confounded_by]]
-    measured = [name for name in others if cohort.nuisance[name] == MEASURED]
-    names = [named(judged, [name]) for name in others if name not in measured]
-    if len(measured) > 2:
-        names.append(f"any of {len(measured)} measures of the data's quality")
-    else:
-        names += [named(judged, [name]) for name in measured]
-
-    sentences = []
-    if names and cohort.verdict == Verdict.DETECTED:
-        sentences.append(f"The result cannot be wholly explained by {joined(names, 'or')}.")
-    elif not cohort.nuisance and cohort.verdict == Verdict.DETECTED:
-        sentences.append(
-            "No confound could be checked, as the table has no column of age, sex, site or motion "
-            "that varies."
-        )
+    sentences = _outlasted(judged) if cohort.verdict == Verdict.DETECTED else []
     if cohort.ignored:
         sentences.append(f"At your request, {joined(cohort.ignored)} went unchecked.")
+    return sentences
+
+
+def _outlasted(judged: Judged) -> list[str]:
+    cohort = judged.cohort
+    if not cohort.nuisance:
+        other = " other" if cohort.scored_within or cohort.ignored else ""
+        return [
+            f"No{other} confound could be checked, as the table has no{other} column of age, sex, "
+            "site or motion that varies."
+        ]
+    controlled = [*cohort.scored_within, *cohort.adjust]
+    tested = [name for name in cohort.nuisance if name not in controlled]
+    n_known = judged.confounds.groupby("column")["n"].max()
+    rare = [name for name in tested if n_known[name] < _MOSTLY_KNOWN * judged.effect.n_scored]
+    tested = [name for name in tested if name not in rare]
+
+    measured = [name for name in tested if cohort.nuisance[name] == MEASURED]
+    if len(measured) > _MOST_MEASURES_NAMED:
+        names = [named(judged, [name]) for name in tested if name not in measured]
+        names.append(f"any of {len(measured)} measures of the data's quality")
+    else:
+        names = [named(judged, [name]) for name in tested]
+    sentences = (
+        [f"The result cannot be wholly explained by {joined(names, 'or')}."] if names else []
+    )
+    for name in rare:
+        people = counted(int(n_known[name]), "person")
+        sentences.append(f"Only {people} could be checked for {named(judged, [name])}.")
     return sentences
 
 
@@ -119,24 +142,26 @@ def cautions(judged: Judged) -> list[str]:
     inseparable = [name for name in cohort.inseparable if name not in cohort.confounded_by]
     if inseparable:
         sentences.append(_tells_the_class(judged, inseparable))
-    for variable, rows in noteworthy(judged).groupby("confound", sort=False):
-        sentences.append(_dependence(judged, variable, rows))
+    for _, rows in noteworthy(judged).groupby("column", sort=False):
+        # A date has tests by day and as a trend. Each model's graver one is enough.
+        gravest_first = rows.sort_values("explains_all", ascending=False, kind="stable")
+        sentences.append(_dependence(judged, gravest_first.drop_duplicates("model").sort_index()))
     return sentences
 
 
 def noteworthy(judged: Judged) -> pd.DataFrame:
     """Return the tests of nuisance variables that a reader must see, beside the verdict's own."""
     cohort, tests = judged.cohort, judged.confounds
-    if tests.empty:
-        return tests
-    columns = tests["confound"].str.removesuffix(TREND)
-    said = [*cohort.confounded_by, *cohort.inseparable, *cohort.scored_within]
-    is_nuisance = columns.isin(list(cohort.nuisance)) | tests["p_target"].isna()
+    is_nuisance = tests["column"].isin(list(cohort.nuisance)) | tests["is_joint"]
     is_clear = (tests["p_partial_fwe"] <= _CLEAR_P) & (tests["r2_partial"] >= _CLEAR_R2)
     could_matter = (tests["p_target"] <= ALPHA) | is_clear
     is_found = tests["explains_all"] | (tests["leans"] & could_matter)
-    is_the_verdict = tests["confound"] == TOGETHER.join(cohort.confounded_by)
-    return tests[is_found & is_nuisance & ~columns.isin(said) & ~is_the_verdict]
+    is_said = tests["column"].isin(
+        [*cohort.confounded_by, *cohort.inseparable, *cohort.scored_within]
+    )
+    if cohort.only_together:
+        is_said |= tests["is_joint"]
+    return tests[is_nuisance & is_found & ~is_said]
 
 
 def question(judged: Judged) -> list[str]:
@@ -144,54 +169,74 @@ def question(judged: Judged) -> list[str]:
     columns = judged.cohort.to_review
     if not columns:
         return []
-    subject = f"Is {columns[0]}" if len(columns) == 1 else f"Are {joined(columns)}"
-    return [
-        f"{subject} a part of the trait, as a symptom score is? "
-        f"{'It' if len(columns) == 1 else 'Each'} could account for the whole result, and the "
-        f"verdict assumes so. If not, give --confound {columns[0]}."
-    ]
+    if len(columns) == 1:
+        sentences = [
+            f"The column {columns[0]} could account for the whole result. Is it a part of the "
+            "trait, as a symptom score is? The verdict assumes that it is."
+        ]
+    else:
+        sentences = [
+            f"The columns {joined(columns)} could each account for the whole result. Are they "
+            "parts of the trait, as symptom scores are? The verdict assumes that they are."
+        ]
+    column = columns[0]
+    if judged.test and column not in set(judged.study.table("associations")["column"]):
+        return sentences  # --confound takes only columns of the training cohort
+    could_be_codes = column in set(judged.means["confound"]) and not is_amount(column)
+    advice = option("--confound", column + AS_NUMBER if could_be_codes else column)
+    if len(columns) == 1:
+        return [*sentences, f"If it is not, give {advice}."]
+    return [*sentences, f"Name any that is not, as in {advice}."]
 
 
-def _dependence(judged: Judged, variable: str, rows: pd.DataFrame) -> str:
+def _dependence(judged: Judged, rows: pd.DataFrame) -> str:
     """Say which models depend on one variable, and what that does to their results."""
-    name = named(judged, variable.split(TOGETHER))
-    explained = _models(judged, rows[rows["explains_all"]])
-    if rows["p_target"].isna().all():
-        return f"Together, {name} could account for the whole result of {explained}."
+    first = rows.iloc[0]
+    explained, leaning = rows[rows["explains_all"]], rows[rows["leans"]]
+    whole_result = f"could account for the whole result{_of_models(judged, explained)}"
+    if first["is_joint"]:
+        columns = columns_in(first["confound"], TOGETHER, judged.cohort.nuisance)
+        return f"Together, {named(judged, columns)} {whole_result}."
 
-    r2 = rows["r2_partial"].fillna(rows["r2"]).max()
-    strength = f"which explains {'' if len(rows) == 1 else 'up to '}{r2:.0%} of their variance"
-    opening = f"The scores of {_models(judged, rows)} depend on {name}, {strength}."
-    if rows["p_target"].iloc[0] > ALPHA:
+    name = named(judged, [first["column"]])
+    if leaning.empty:
+        return f"{_differs(judged, first['column'])} That {whole_result}."
+    share = f"{'up to ' if len(leaning) > 1 else ''}{leaning['r2_partial'].max():.0%}"
+    opening = (
+        f"The scores{_of_models(judged, leaning)} depend on {name}, which explains {share} of "
+        "their variance within a class."
+    )
+    if rows["p_target"].min() > ALPHA:
         return f"{opening} It does not differ clearly between the classes."
-    means = class_means(judged, variable)
+    means = class_means(judged, first["column"])
     differs = f"It differs between the classes{f', averaging {means}' if means else ''}"
-    if rows["explains_all"].all():
-        whose = "that model's" if len(rows) == 1 else "each one's"
-        return f"{opening} {differs}, and could account for {whose} whole result."
-    if explained:
-        return f"{opening} {differs}, and could account for the whole result of {explained}."
-    return f"{opening} {differs}, so it may have raised the accuracy."
+    if explained.empty:
+        return f"{opening} {differs}, so it may have raised the accuracy."
+    return f"{opening} {differs}, and {whole_result}."
 
 
-def _models(judged: Judged, rows: pd.DataFrame) -> str:
-    titles = [f"“{judged.summary.model_titles[model]}”" for model in rows["model"]]
+def _of_models(judged: Judged, rows: pd.DataFrame) -> str:
+    """Say whose scores some tests are about, unless there is only one model."""
     n_models = judged.confounds["model"].nunique()
-    if len(titles) == n_models:
-        return "every model" if n_models > 1 else "the model"
-    return joined(titles)
+    if n_models == 1:
+        return ""
+    if len(rows) == n_models:
+        return " of every model"
+    return f" of {judged.titles(rows['model'])}"
 
 
 def _differs(judged: Judged, variable: str) -> str:
-    means = class_means(judged, variable)
-    opening = f"The classes differ in {named(judged, [variable])}"
-    return f"{opening}, which averages {means}." if means else f"{opening}."
+    name, means = named(judged, [variable]), class_means(judged, variable)
+    if means:
+        return f"The classes differ in {name}, which averages {means}."
+    return f"The mix of the classes varies with {name}."
 
 
 def _tells_the_class(judged: Judged, variables: list[str]) -> str:
+    blocks = joined(name for name in judged.cohort.scored_within if name not in variables)
     return capitalised(
-        f"knowing {named(judged, variables, 'or')} is enough to tell each person's class, so its "
-        f"effect and that of {trait_name(judged.summary)} cannot be told apart."
+        f"{f'within each {blocks}, ' if blocks else ''}knowing {named(judged, variables, 'or')} is "
+        "enough to tell each person's class, so its effect cannot be told apart from the trait's."
     )
 
 
