@@ -6,38 +6,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from naive_models import mean_over_sites
+from planted_predictions import (
+    HIGHER_IF_ILL,
+    IS_ILL,
+    N_PEOPLE,
+    SIGN,
+    TRUE_EFFECT,
+    UNEVEN_SITES,
+    dates,
+    noise,
+    predictions,
+)
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 from study_helpers import no_reports, verdict_of
 
 import neurotrait
 from neurotrait import InputError
-
-N_PEOPLE = 300
-IS_ILL = np.arange(N_PEOPLE) % 2 == 0
-SIGN = np.where(IS_ILL, 1.0, -1.0)
-
-
-def noise(seed):
-    return np.random.default_rng(seed).standard_normal(N_PEOPLE)
-
-
-HIGHER_IF_ILL = 0.7 * SIGN + noise(1)
-TRUE_EFFECT = SIGN + noise(2)
-UNEVEN_SITES = np.where(HIGHER_IF_ILL > 0, "Lyon", "Oslo")
-
-
-def predictions(scores, **columns):
-    """Return a table in which age and sex have nothing to do with the classes or the scores."""
-    scores = scores + 0.3 * noise(0)
-    table = {
-        "participant_id": [f"p{row}" for row in range(N_PEOPLE)],
-        "truth": np.where(IS_ILL, "abnormal", "normal"),
-        "predicted": np.where(scores > 0, "abnormal", "normal"),
-        "score": scores,
-        "age": (40 + 8 * noise(3)).round(1),
-        "sex": np.where(noise(4) > 0, "F", "M"),
-    }
-    return pd.DataFrame(table | columns)
 
 
 @pytest.fixture
@@ -105,7 +89,7 @@ def test_naming_a_column_lets_it_decide_and_ignoring_one_exempts_it(audit):
     assert verdict_of(ignored.summary) == ("detected", [], [])
     assert ignored.summary["ignored"] == ["mean_fd"]
     assert "mean_fd" not in set(ignored.table("confounds")["confound"])
-    with pytest.raises(InputError, match="contradict"):
+    with pytest.raises(InputError, match="given to both"):
         audit(table, confound="age", ignore="age")
 
 
@@ -115,12 +99,6 @@ def test_two_artefacts_can_account_together_for_what_neither_does_alone(audit):
     summary = audit(table).summary
     assert verdict_of(summary) == ("confounded", ["mean_fd", "icv"], [])
     assert summary["only_together"]
-
-
-def dates(days):
-    """Write days as a table might, each with a time of its own."""
-    minutes = pd.to_timedelta(np.arange(N_PEOPLE), "min")
-    return (pd.Timestamp("2019-03-01 08:00") + pd.to_timedelta(days, "D") + minutes).astype("str")
 
 
 def test_the_day_of_recording_confounds_whether_it_acts_by_batch_or_by_drift(audit):
@@ -227,3 +205,18 @@ def test_a_handful_of_people_is_inconclusive_even_if_all_are_right(audit):
         "inconclusive",
         "too_few_people",
     )
+
+
+def test_a_variable_that_is_known_for_few_people_does_not_decide(audit):
+    sizes = np.where(np.arange(N_PEOPLE) < 24, 1500 + 100 * SIGN + noise(5), np.nan)
+    study = audit(predictions(TRUE_EFFECT, icv=sizes))
+    assert study.table("confounds").set_index("confound")["p_target"]["icv"] <= 0.05
+    assert verdict_of(study.summary) == ("detected", [], [])
+
+
+def test_a_site_column_with_one_name_and_empty_cells_is_controlled(audit):
+    is_lyon = UNEVEN_SITES == "Lyon"
+    table = predictions(np.where(is_lyon, 2.0, -2.0), site=np.where(is_lyon, "Lyon", None))
+    summary = audit(table).summary
+    assert verdict_of(summary) == ("confounded", ["site"], [])
+    assert (summary["scored_within"], summary["balanced_accuracy"]) == (["site"], 0.5)

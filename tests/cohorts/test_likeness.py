@@ -6,9 +6,11 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
-from study_helpers import no_reports
+from scipy.spatial.distance import squareform
+from study_helpers import SMALLEST, no_reports
 
-from neurotrait import eeg, fmri
+import neurotrait
+from neurotrait import InputError, eeg, fmri
 from neurotrait.cohorts import likeness
 from neurotrait.cohorts.likeness import Fingerprints, alike_people, people_in_both
 from neurotrait.cohorts.overlap import Subset
@@ -137,6 +139,41 @@ def prepared(kind, data_by_id, out, **options):
     table = pd.DataFrame({"participant_id": list(data_by_id)})
     with no_reports():
         return kind.prepare(data_by_id, participants=table, out=out, jobs=1, **options)
+
+
+def cohort_of_scans(values, out):
+    """Prepare a matrix of 40 parcels from each row, for patients and controls in turn."""
+    ids = [f"{out.name}{row:02}" for row in range(len(values))]
+    matrices = {
+        id_: np.eye(40) + squareform(np.tanh(row)) for id_, row in zip(ids, values, strict=True)
+    }
+    groups = np.resize(["patient", "control"], len(ids))
+    table = pd.DataFrame({"participant_id": ids, "group": groups})
+    return fmri.prepare(matrices, participants=table, out=out, jobs=1)
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_a_few_lookalikes_stop_no_command_but_many_do(rng, tmp_path):
+    scans = scans_of(np.r_[0:40, 0:2, 40:68, 0:10, 70:90], rng)
+    with no_reports():
+        training = cohort_of_scans(scans[:40], tmp_path / "training")
+        few = cohort_of_scans(scans[40:70], tmp_path / "few")
+        many = cohort_of_scans(scans[70:], tmp_path / "many")
+
+        study = fmri.study(training, test=few, out="study", **SMALLEST)
+        assert study.table("excluded")["participant_id"].tolist() == ["few00", "few01"]
+        assert study.summary["tests"][0]["n_participants"] == 28
+        assert any("may be the same people" in note for note in study.summary["notes"])
+        assert neurotrait.predict(study, few, out="few.tsv")["participant_id"].nunique() == 30
+        assert len(neurotrait.pool([training, few], out="pool", jobs=1).participants) == 70
+
+        with pytest.raises(InputError) as refusal:
+            fmri.study(training, test=many, out="refused", **SMALLEST)
+        assert "--drop-shared" in refusal.value.for_command_line
+        with pytest.raises(InputError, match="many00"):
+            neurotrait.predict(study, many, out="refused.tsv")
+        with pytest.raises(InputError, match="many00"):
+            neurotrait.pool([training, many], out="refused", jobs=1)
 
 
 def subset(cohort, *prefixes):

@@ -9,6 +9,7 @@ from study_helpers import no_reports, verdict_of
 
 import neurotrait
 from neurotrait import eeg
+from neurotrait.reporting import answer
 
 QUICK = {"target": "group", "seeds": 1, "folds": 2, "epochs": 8, "batch_size": 8, "jobs": 1}
 
@@ -51,14 +52,20 @@ def test_a_sampling_rate_that_differs_by_class_confounds_a_study_and_its_audit(c
 
 
 def test_a_rhythm_is_detected_and_a_test_cohort_without_it_fails(cohort, tmp_path):
-    summary = study_with_test(cohort, tmp_path).summary
+    study = study_with_test(cohort, tmp_path)
+    summary = study.summary
     assert verdict_of(summary) == ("detected", [], ["part"])  # it repeats the classes
     (test,) = summary["tests"]
     assert (test["verdict"], test["inconclusive_because"]) == ("inconclusive", "one_class")
+    assert answer(study)[0].endswith("from the EEG. Its transfer to all is inconclusive.")
+    assert "--test-where as --where" in answer(study)[-1]  # a cohort cannot be pooled with itself
 
 
 def test_a_network_that_has_not_learned_is_inconclusive_in_every_cohort(cohort, tmp_path):
-    summary = study_with_test(cohort, tmp_path, epochs=1, learning_rate=1e-8).summary
+    study = study_with_test(cohort, tmp_path, epochs=1, learning_rate=1e-8)
+    assert "did not learn even its own training people" in answer(study)[0]
+    assert "--epochs 3 " in answer(study)[-1]
+    summary = study.summary
     for arm in (summary, *summary["tests"]):
         assert verdict_of(arm) == ("inconclusive", [], [])
         assert arm["inconclusive_because"] == "not_learned"

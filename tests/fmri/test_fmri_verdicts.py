@@ -3,23 +3,24 @@
 from itertools import count
 
 import numpy as np
-import pandas as pd
 import pytest
 from naive_models import mean_over_sites
+from planted_parcels import (
+    IS_PATIENT,
+    MEAN_FD,
+    MOTION,
+    N_PEOPLE,
+    ONE_CLASS_EACH,
+    QUICK,
+    SIGN,
+    UNEVEN_SITES,
+    prepare_planted,
+)
 from sklearn.metrics import balanced_accuracy_score
-from study_helpers import UNTUNED, no_reports, significant, verdict_of
+from study_helpers import no_reports, significant, verdict_of
 
 import neurotrait
 from neurotrait import fmri
-
-N_PEOPLE = 120
-IS_PATIENT = np.arange(N_PEOPLE) % 2 == 0
-SIGN = np.where(IS_PATIENT, 1.0, -1.0)
-MOTION = 0.9 * SIGN + np.random.default_rng(100).standard_normal(N_PEOPLE)
-MEAN_FD = 0.5 + 0.1 * MOTION
-UNEVEN_SITES = np.where(MOTION > 0, "Lyon", "Oslo")
-ONE_CLASS_EACH = np.resize(list("abcd"), N_PEOPLE)
-QUICK = UNTUNED | {"folds": 3, "permutations": 39, "models": "none"}
 
 
 @pytest.fixture(autouse=True)
@@ -30,19 +31,10 @@ def _no_pages():
 
 @pytest.fixture
 def planted(tmp_path):
-    """Prepare six parcels. The `first` effect is among parcels 1-3, and the `second` among 4-6."""
     seeds = count()
 
-    def prepare(name, first=0.0, second=0.0, **columns):
-        z = np.random.default_rng(next(seeds)).normal(0, 0.1, (N_PEOPLE, 6, 6))
-        z[:, :3, :3] += 0.1 * np.reshape(first, (-1, 1, 1))
-        z[:, 3:, 3:] += 0.1 * np.reshape(second, (-1, 1, 1))
-        matrices = np.where(np.eye(6), 1, np.tanh((z + z.mT) / 2))
-        ids = [f"{name}-{row:03}" for row in range(N_PEOPLE)]
-        groups = np.where(IS_PATIENT, "patient", "control")
-        table = pd.DataFrame({"participant_id": ids, "group": groups} | columns)
-        by_id = dict(zip(ids, matrices, strict=True))
-        return fmri.prepare(by_id, participants=table, out=tmp_path / name, jobs=1)
+    def prepare(name, *effects, **columns):
+        return prepare_planted(tmp_path / name, next(seeds), *effects, **columns)
 
     return prepare
 
@@ -208,3 +200,29 @@ def test_training_sites_of_one_class_each_keep_the_trait_for_a_mixed_test_set(pl
     summary = run(planted("divided", SIGN, **columns), parcels="1-2").summary
     assert verdict_of(summary) == ("detected", [], [])
     assert summary["balanced_accuracy"] > 0.8
+
+
+def test_an_audit_keeps_its_studys_confounds_and_exemptions(planted, run):
+    cohort = planted("moving", MOTION, mean_fd=MEAN_FD, caffeine=MEAN_FD)
+    study = run(cohort, parcels="1-2", confound="caffeine", ignore="mean_fd")
+    assert verdict_of(audited(study)) == ("confounded", ["caffeine"], [])
+    swapped = audited(study, confound="mean_fd", ignore="caffeine")
+    assert verdict_of(swapped) == ("confounded", ["mean_fd"], [])
+
+
+def test_a_site_with_one_class_is_not_levelled(planted, run):
+    """Levelling would remove the trait from most of the training people."""
+    sites = np.where(np.arange(N_PEOPLE) >= 100, "mixed", np.where(IS_PATIENT, "clinic", "campus"))
+    study = run(planted("training", SIGN, site=sites), parcels="1-2")
+    assert study.summary["standardised_within"] == ["site"]
+    rows = study.predictions
+    at_one_class_sites = rows[rows["participant_id"] < "training-100"]
+    assert at_one_class_sites["predicted"].eq(at_one_class_sites["truth"]).mean() > 0.85
+
+
+@pytest.mark.parametrize("effect", [0, 1])
+def test_hardly_any_mixed_site_is_never_a_negative_result(planted, run, effect):
+    sites = np.where(np.arange(N_PEOPLE) >= 116, "mixed", np.where(IS_PATIENT, "clinic", "campus"))
+    summary = run(planted("sites", effect * SIGN, site=sites), parcels="1-2").summary
+    assert summary["verdict"] == ("confounded" if effect else "inconclusive")
+    assert summary["inconclusive_because"] == (None if effect else "too_few_people")

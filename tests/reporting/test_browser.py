@@ -216,6 +216,22 @@ def test_a_report_loads_alone_fits_a_laptop_and_prints(browser, reports, kind):
         assert page.locator("input:visible, select:visible, canvas:visible").count() == 0
 
 
+@pytest.mark.parametrize("kind", ["fmri-study", "eeg-study"])
+def test_a_verdict_is_in_view_on_a_phone_and_its_tables_are_printed(browser, reports, kind):
+    with browser.new_context(offline=True, viewport={"width": 390, "height": 660}) as context:
+        page = context.new_page()
+        page.goto((reports / kind / "report.html").as_uri())  # with its folds as they come
+        assert overhang(page, "header, header *") <= 0
+        for selector in ("header .verdict", "h1"):
+            box = page.locator(selector).first.bounding_box()
+            assert box["y"] + box["height"] <= 660
+
+        page.emulate_media(media="print")
+        assert page.locator("header dd").last.is_visible()
+        for heading in ("p, result remains", "Specificity"):
+            assert page.locator("table", has_text=heading).first.is_visible()
+
+
 def test_a_report_of_the_papers_size_stays_under_15_mb(reports):
     page = reports / "fmri-study" / "report.html"
     assert page.read_text(encoding="utf-8").count("<option>") == 4

@@ -30,8 +30,8 @@ def test_model_titles_and_caveats_come_from_the_summary(matrix_cohort):
     page = neurotrait.report("study").read_text("utf-8")
     assert '<td class="text name">A model &lt;of mine&gt;</td>' in page
     assert "Whole brain, matrix logarithm" not in page
-    assert '<ul class="verdicts">\n<li>Mind the gap.</li>' in page
-    assert answer(Study.open("study"))[2] == "Mind the gap."
+    assert "<dt>Caution</dt>\n<dd>Mind the gap." in page
+    assert answer(Study.open("study"))[3].startswith("  Caution: Mind the gap.")
 
 
 def test_an_fmri_study_with_a_split_column_is_not_called_cross_validated(matrix_cohort, tmp_path):
@@ -39,7 +39,7 @@ def test_an_fmri_study_with_a_split_column_is_not_called_cross_validated(matrix_
     study = fmri.study(cohort, test=matrix_cohort("other", seed=1), out="study", **QUICK)
 
     page = study.report.read_text("utf-8")
-    assert "In 8 people, held-out balanced accuracy" in page
+    assert "In 8 held-out people, the best parcel" in page
     assert "in the predefined test set of 8 people" in page
     assert "cross-validat" not in page.lower()
 

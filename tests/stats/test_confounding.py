@@ -10,12 +10,13 @@ from neurotrait.stats.confounding import (
     centred_within,
     dependence,
     explained,
+    explained_within,
     full_test,
     separates,
     unit_length,
 )
 from neurotrait.stats.intervals import People
-from neurotrait.stats.linear import logistic_probabilities
+from neurotrait.stats.linear import curves, logistic_probabilities
 from neurotrait.stats.permutations import corrected_p, fixed_p, permute_labels
 from neurotrait.stats.strata import refine_blocks
 
@@ -151,3 +152,23 @@ def test_the_full_test_takes_no_credit_for_what_the_sites_explain():
     np.testing.assert_allclose(tested.share, 0, atol=0.05)
     p = [fixed_p(row, cross_validated=False) for row in tested.statistics]
     assert p == [0.001, 1]
+
+
+@pytest.mark.parametrize("is_number", [True, False])
+def test_r_squared_within_classes_equals_two_regressions(is_number):
+    rng = np.random.default_rng(0)
+    cells = rng.integers(4, size=80)
+    values = (cells > 1) + (rng.random(80) if is_number else 1.0 * rng.integers(3, size=80))
+    scores = cells + 0.5 * values + rng.standard_normal((2, 80))
+
+    def unexplained(*columns):
+        design = np.column_stack(columns)
+        return np.square(scores.T - design @ np.linalg.lstsq(design, scores.T)[0]).sum(0)
+
+    of_cells = np.eye(4)[cells]
+    if is_number:  # one curve for everyone
+        of_variable = np.column_stack([values, curves(values, values)])
+    else:  # a mean for each category in each cell
+        of_variable = np.eye(16)[4 * cells + values.astype(int)]
+    expected = 1 - unexplained(of_cells, of_variable) / unexplained(of_cells)
+    assert explained_within(Variable(values, is_number), scores, cells) == pytest.approx(expected)

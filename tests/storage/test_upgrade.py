@@ -95,7 +95,7 @@ def test_only_a_study_of_format_1_is_said_to_lack_checks(stored, version):
     warning = "Version 0.1 wrote this study: it has no checks of confounds"
     for study, ending in ((adjusted, " and its p-values may be too small."), (unadjusted, ".")):
         assert (warning + ending in page_of(study)) == (version == 1)
-        assert (warning + ending in answer(study)[2]) == (version == 1)
+        assert (warning + ending in " ".join(answer(study))) == (version == 1)
 
 
 @format_1

@@ -51,9 +51,15 @@ def audit(tmp_path):
 @pytest.mark.parametrize(
     ("signal", "leak", "leans_on_age", "knows_more", "words"),
     [
-        (1.5, 0, False, True, "No sign that the predictions lean on age"),
-        (1.5, 0.7, True, True, "cannot explain all"),
-        (0, 1, True, False, "All of their accuracy could come from age"),
+        (1.5, 0, False, True, "The result cannot be wholly explained by age or sex."),
+        (
+            1.5,
+            0.7,
+            True,
+            True,
+            "The scores depend on it, but it cannot account for the whole result.",
+        ),
+        (0, 1, True, False, "but age could account for all of that."),
     ],
 )
 def test_a_leaning_model_is_flagged_and_a_clean_one_cleared(
@@ -65,20 +71,25 @@ def test_a_leaning_model_is_flagged_and_a_clean_one_cleared(
     assert (row.p_full <= 0.05) == knows_more
     page = study.report.read_text("utf-8")
     assert words in page
-    assert "going with the true class in this sample: age." in page
+    assert ("The scores depend on age" in page) == (leans_on_age and knows_more)
+    assert '>age</td><td class="text">It differs between the classes.</td>' in page
     accuracies = study.table("models").set_index("model")["balanced_accuracy"]
     assert 0.65 < accuracies["confounds_only"] < 0.85
 
 
 @pytest.mark.parametrize(
-    ("n_people", "handicap", "verdict"),
-    [(600, 0.8, "gap found"), (3000, 0, "no difference found"), (60, 0, "too few people to tell")],
+    ("n_people", "handicap", "verdict", "words"),
+    [
+        (600, 0.8, "gap found", "<dd>Accuracy differs by sex: "),
+        (3000, 0, "no difference found", "<dd>No difference by sex was found"),
+        (60, 0, "too few people to tell", "<dd>There are too few people to tell whether"),
+    ],
 )
-def test_the_three_verdicts_on_subgroups(audit, n_people, handicap, verdict):
+def test_the_three_verdicts_on_subgroups(audit, n_people, handicap, verdict, words):
     table = predictions(n_people, handicap=handicap)
     study = audit(table, by="sex")
     assert study.summary["checks"]["fairness"] == {"sex": verdict}
-    assert f"By sex: {verdict}" in study.report.read_text("utf-8")
+    assert words in study.report.read_text("utf-8")
 
     women = table[table["sex"] == "F"]
     truth = women["truth"] == "abnormal"
@@ -164,7 +175,7 @@ def test_auditing_a_study_gives_its_own_checks(fmri_cohort, tmp_path, cli):
     study = fmri.study(fmri_cohort, by="site", groups="family", out=tmp_path / "study", **UNTUNED)
     status, out, _ = cli("audit", study.path, "--by", "site", "--out", tmp_path / "audit")
     assert status == 0
-    assert "By site: too few people" in out
+    assert "too few people to tell whether accuracy differs by site" in out
     audited = neurotrait.Study.open(tmp_path / "audit")
     pd.testing.assert_frame_equal(audited.table("subgroups"), study.table("subgroups"))
     in_study = study.table("confounds").query("model == 'parcel_mean'")
@@ -242,6 +253,6 @@ def test_telling_sites_apart_is_not_a_result(audit):
     assert accuracy > 0.7
     assert study.summary["balanced_accuracy"] == 0.5
     page = study.report.read_text("utf-8")
-    assert f"where chance, given site, is {accuracy:.1%}" in page
-    assert "Within each site it is 50.0%" in page
-    assert "were not shown to beat chance" in page
+    assert "within-site balanced accuracy of 50.0%" in page
+    assert f"the score would be a misleading {accuracy:.1%} instead of 50.0%" in page
+    assert "but site could account for all of that" in page

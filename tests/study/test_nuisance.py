@@ -31,7 +31,7 @@ def test_a_confound_in_a_few_parcels_is_found_and_can_be_controlled():
     assert study.summary["n_significant"] == 3
     rows = study.table("confounds").query("confound == 'size' and model == 'significant_parcels'")
     assert rows["leans"].tolist() == [True]
-    assert "going with group in this sample: size." in study.report.read_text("utf-8")
+    assert "The column size could account for the whole result." in study.report.read_text("utf-8")
 
     adjusted = fmri.study(cohort, adjust="size", out="adjusted", **options)
     assert adjusted.summary["n_significant"] == 0

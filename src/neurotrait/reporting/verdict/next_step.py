@@ -129,7 +129,7 @@ def _remove_confounds(judged: Judged, tests: list[Judged]) -> str:
     if not judged.test:
         command = "audit" if judged.is_audit else "study"
         how = how_to_remove(judged, tests, columns)
-        return f"Run the {command} again without the effect of {names}: {how}"
+        return f"Repeat the {command} without the effect of {names}: {how}"
     if any(cohort.nuisance[name] in (MEASURED, "date") for name in columns):
         return f"Study {judged.name} by itself, where the effect of {names} can be removed."
     return (
