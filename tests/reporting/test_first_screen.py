@@ -233,6 +233,14 @@ def test_another_models_dependence_on_motion_is_stated_and_shown_open(cohort):
     assert "neurotrait match" in said(tested, "Next")
 
 
+def test_a_variable_that_was_adjusted_for_is_not_said_to_raise_the_accuracy(cohort):
+    study = study_of(
+        cohort("true", parcels.SIGN, mean_fd=parcels.MEAN_FD), parcels="1", adjust="mean_fd"
+    )
+    assert "Adjusting for a variable that differs between" in said(study, "Caution")
+    assert "--adjust" not in said(study, "Next")
+
+
 def test_a_detected_trait_is_not_illustrated_by_a_confounded_parcel(cohort):
     motion = parcels.MOTION + 0.3 * parcels.SIGN
     both = cohort("both", 0.5 * parcels.SIGN, 3 * motion, **{"a, b": motion})

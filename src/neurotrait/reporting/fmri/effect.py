@@ -28,10 +28,7 @@ def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) ->
     n_people = test.n_participants if test else count_scored(study, summary)
     sentences = []
     if test and test.n_to_hold:
-        parcels_in_training = counted(test.n_to_hold, "significant parcel")
-        sentences.append(
-            f"Of the training cohort's {parcels_in_training}, {test.n_held or 'none'} held here."
-        )
+        sentences.append(_held(test.n_held or 0, test.n_to_hold))
     sentences.append(f"In {counted(n_people, 'held-out person')}, {_best(result, parcels)}.")
     if result.n_parcels > 1 and not test:
         sentences.append(
@@ -49,6 +46,15 @@ def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) ->
     if result.verdict == Verdict.NOT_DETECTED and parcels["high"].count():
         sentences.append(f"A true score of up to {parcels['high'].max():.1%} is still possible.")
     return Effect(_where(result), sentences, n_people)
+
+
+def _held(n_held: int, n_to_hold: int) -> str:
+    if n_to_hold == 1:
+        verb = "held" if n_held else "did not hold"
+        return f"The training cohort's one significant parcel {verb} here."
+    return (
+        f"Of the training cohort's {n_to_hold:,} significant parcels, {n_held or 'none'} held here."
+    )
 
 
 def _best(result: FmriSummary | FmriTestSummary, parcels: pd.DataFrame) -> str:
@@ -94,8 +100,10 @@ def _significance(result: FmriSummary | FmriTestSummary) -> str:
 
 def _where(result: FmriSummary | FmriTestSummary) -> str:
     parcels = counted(result.n_parcels, "parcel")
+    if result.n_parcels == 1:
+        return "in the one parcel tested"
     if not result.n_significant:
-        return f"in any of {parcels}" if result.n_parcels > 1 else "in the one parcel tested"
+        return f"in any of {parcels}"
     if not _n_sound(result):
         return f"in the mean of {parcels}, though each significant parcel could be confounded"
     return f"in {_n_sound(result):,} of {parcels}"

@@ -208,6 +208,11 @@ def _dependence(judged: Judged, rows: pd.DataFrame) -> str:
     )
     if rows["p_target"].min() > ALPHA:
         return f"{opening} It does not differ clearly between the classes."
+    if explained.empty and first["column"] in judged.cohort.adjust:
+        # Regressing out what goes with the trait leaves a dependence of the opposite sign.
+        return (
+            f"{opening} Adjusting for a variable that differs between the classes can cause that."
+        )
     means = class_means(judged, first["column"])
     differs = f"It differs between the classes{f', averaging {means}' if means else ''}"
     if explained.empty:
