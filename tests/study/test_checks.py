@@ -155,7 +155,7 @@ SIXTY = predictions(60)
     [
         (SIXTY.drop(columns="predicted"), {}, "needs the column predicted"),
         (SIXTY.assign(predicted=SIXTY["score"]), {}, "--score COLUMN --threshold 0.5"),
-        (SIXTY.assign(score=SIXTY["score"].abs()), {}, "score does not follow predicted"),
+        (SIXTY.assign(score=SIXTY["score"].abs()), {}, "score does not agree with the predicted"),
         (pd.concat([SIXTY.assign(model="a"), SIXTY.assign(model="b")]), {}, "--where model="),
         (SIXTY.assign(age=["old", *SIXTY["age"][1:]]), {"confound": "age"}, "'old' of p0"),
         (SIXTY.assign(site="one"), {"confound": "site"}, "cannot be tested"),
@@ -207,7 +207,7 @@ def test_a_models_own_columns_pairs_and_folds_are_no_confounds(audit):
     assert set(study.table("confounds")["confound"]) == {"age", "sex"}
     assert study.summary["within"] == {"leave_out": "site"}
     assert study.table("models")["balanced_accuracy"].min() > 0.65
-    assert "not tested: probability" in study.report.read_text("utf-8")
+    assert "not tested as confounds: probability" in study.report.read_text("utf-8")
 
 
 @pytest.mark.usefixtures("no_figures")
