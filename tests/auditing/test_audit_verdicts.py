@@ -100,6 +100,9 @@ def test_two_artefacts_can_account_together_for_what_neither_does_alone(audit):
     assert verdict_of(summary) == ("confounded", ["mean_fd", "icv"], [])
     assert summary["only_together"]
 
+    renamed = audit(table.rename(columns={"mean_fd": "a + b"}), confound="a + b").summary
+    assert set(renamed["confounded_by"]) == {"a + b", "icv"}
+
 
 def test_the_day_of_recording_confounds_whether_it_acts_by_batch_or_by_drift(audit):
     batches = np.argsort(np.argsort(HIGHER_IF_ILL)) // 20

@@ -91,8 +91,10 @@ def test_serial_numbers_alone_link_nobody(training, test):
 
 def test_one_cohort_split_by_site_but_not_through_families(fmri_cohort):
     options = SMALLEST | {"test": fmri_cohort, "where": "site=north", "test_where": "site=south"}
-    summary = fmri.study(fmri_cohort, out="study", **options).summary
+    summary = fmri.study(fmri_cohort, out="study", groups="none", **options).summary
     assert summary["n_participants"] == summary["tests"][0]["n_participants"] == 20
+    with pytest.raises(InputError, match="groups=.none. ignores it"):
+        fmri.study(fmri_cohort, out="by-default", **options)
     with pytest.raises(InputError, match="id, group or data"):
         fmri.study(fmri_cohort, out="refused", groups="family", **options)
 

@@ -163,7 +163,8 @@ def test_r_squared_within_classes_equals_two_regressions(is_number):
 
     def unexplained(*columns):
         design = np.column_stack(columns)
-        return np.square(scores.T - design @ np.linalg.lstsq(design, scores.T)[0]).sum(0)
+        squares = np.square(scores.T - design @ np.linalg.lstsq(design, scores.T)[0]).sum(0)
+        return squares / (80 - np.linalg.matrix_rank(design))
 
     of_cells = np.eye(4)[cells]
     if is_number:  # one curve for everyone

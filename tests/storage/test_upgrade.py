@@ -67,10 +67,11 @@ def test_an_old_folder_has_all_of_todays_options_and_columns(stored, originals, 
         ("eeg-study", {"ci_low": 0.6, "p": None}, "inconclusive", "not_checked"),
         ("eeg-study", {"ci_low": 0.6, "p": 0.2}, "not_detected", None),
         ("eeg-study", {"ci_low": 0.4, "p": 0.01}, "not_detected", None),
+        ("eeg-study", {"sensitivity": 0.0, "specificity": 1.0}, "inconclusive", "one_class"),
     ],
 )
 def test_an_old_study_is_never_called_detected(stored, name, recorded, verdict, obstacle):
-    edit_summary(stored / name, **recorded)
+    edit_summary(stored / name, **({"sensitivity": 0.6, "specificity": 0.6} | recorded))
     summary = Study.open(stored / name).summary
     assert (summary["verdict"], summary["inconclusive_because"]) == (verdict, obstacle)
     assert summary["confounded_by"] == summary["to_review"] == []

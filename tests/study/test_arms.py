@@ -108,7 +108,7 @@ def test_dropping_shared_people_equals_leaving_them_out_by_hand(
 
     assert set(dropped.manifest["files"]) == set(by_hand.manifest["files"])
     assert "stability.tsv" in dropped.manifest["files"]
-    for name in set(dropped.manifest["files"]) - {"excluded.tsv", "summary.json"}:
+    for name in set(dropped.manifest["files"]) - {"excluded.tsv", "flow.tsv", "summary.json"}:
         assert dropped.file(name).read_bytes() == by_hand.file(name).read_bytes(), name
     assert without_selection(dropped.summary) == without_selection(by_hand.summary)
     assert dropped.excluded["participant_id"].tolist() == SHARED_IDS[side]

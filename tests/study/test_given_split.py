@@ -196,9 +196,12 @@ def naive_accuracies(cohort, train, test):
     """Return each parcel's balanced accuracy in the `test` people, within their sites."""
     z, labels = connectomes(cohort), is_planted(cohort)
     sites = cohort.participants["site"].to_numpy(str)
+    # A site whose training people have one class is not levelled, as if each had their own.
+    is_mixed = [len(set(labels[train & (sites == site)])) > 1 for site in sites]
+    levelled = np.where(is_mixed, sites, np.arange(len(sites)).astype(str))
     accuracies = []
     for label in range(1, 13):
-        scores = NaiveSvm(parcel_row(z, label), labels, uneven_sites=sites).scores(
+        scores = NaiveSvm(parcel_row(z, label), labels, uneven_sites=levelled).scores(
             train, FIXED_POINT
         )
         calls = scores[test] > 0

@@ -106,10 +106,15 @@ def dependence(variable: Variable, rows: np.ndarray) -> np.ndarray:
 
 
 def explained_within(variable: Variable, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Return the share of each row's variance within cells that a complete variable explains."""
-    total = np.square(centred_within(rows, cells)).sum(1)
-    residuals, _ = _residuals([variable], rows, cells)
-    return np.where(total > 0, 1 - np.square(residuals).sum(1) / np.where(total > 0, total, 1), 0.0)
+    """Return the share of each row's variance within cells that a complete variable explains.
+
+    It is adjusted for the number of parameters, as a variable with many categories needs.
+    """
+    n_people = len(cells)
+    variance = np.square(centred_within(rows, cells)).sum(1) / max(n_people - len(set(cells)), 1)
+    residuals, n_fitted = _residuals([variable], rows, cells)
+    unexplained = np.square(residuals).sum(1) / max(n_people - n_fitted, 1)
+    return np.maximum(variance - unexplained, 0) / np.where(variance > 0, variance, np.inf)
 
 
 def separates(variable: Variable, labels: np.ndarray, blocks: np.ndarray) -> bool:

@@ -179,7 +179,13 @@ def _study_summary(summary: dict[str, Any], manifest: dict[str, Any]) -> dict[st
 def _arm_summary(summary: dict[str, Any], kind: str) -> dict[str, Any]:
     """Upgrade what is recorded of a training or a test cohort."""
     unrecorded: dict[str, Any] = {"within": {}, "permuted_mean": None, "cohort_summary": None}
-    unrecorded |= {"where": None, "n_near_copies": 0, "sites": {}, "sites_set_aside": {}}
+    unrecorded |= {
+        "where": None,
+        "n_compared": None,
+        "n_near_copies": 0,
+        "sites": {},
+        "sites_set_aside": {},
+    }
     for name in ("by_default", "scored_within", "standardised_within", "measured"):
         unrecorded[name] = []
     if kind == Kind.EEG_STUDY:
@@ -204,6 +210,9 @@ def _conclusion(summary: dict[str, Any], kind: str) -> dict[str, Any]:
         beats_null = summary["n_significant"] > 0
     else:
         beats_null = summary["ci_low"] > 0.5 and (summary["p"] or 0) <= 0.05
+        worse, better = sorted([summary["sensitivity"], summary["specificity"]])
+        if worse < 0.1 and better > 0.9:
+            obstacle = "one_class"
     if obstacle is None and beats_null:
         obstacle = "not_checked"
     return {

@@ -84,8 +84,10 @@ class SampleSummary:
     """Which of the roles `blocks` and `groups` went to a column that the user did not name."""
     scored_within: list[str]
     """The columns within whose values every score was computed."""
+    n_compared: int | None
+    """How many scored people share a block with the other class, and so count in those scores."""
     standardised_within: list[str]
-    """Those of them within which features were standardised, as the classes' mix differs."""
+    """The columns within which features were standardised, as the classes' mix differs."""
     n_near_copies: int
     """How many people were kept together with another, because their data are so alike."""
     measured: list[str]

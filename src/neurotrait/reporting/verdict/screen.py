@@ -13,6 +13,7 @@ from neurotrait.storage.kinds import Kind
 from neurotrait.study.checks.suite import CONFOUNDS_ONLY
 from neurotrait.study.summary import Obstacle, Verdict
 
+_NEARLY_ALL = 0.9
 _BECAUSE = {
     Obstacle.ONE_CLASS: "nearly everyone was given the same class",
     Obstacle.NOT_LEARNED: "the network did not learn even its own training people",
@@ -31,7 +32,7 @@ def first_screen(cohorts: list[Judged]) -> FirstScreen:
         if sentences:
             items.append(Item(label, " ".join(sentences), verdict))
 
-    add("Result", [*main.effect.sentences, *_score_over_everyone(main)])
+    add("Result", [*main.effect.sentences, *_people_compared(main), *_score_over_everyone(main)])
     add("Why", variables.why_confounded(main))
     add("Controlled", [*_controls(main), *variables.what_was_checked(main)])
     add("Caution", [*main.summary.caveats, *variables.cautions(main), *_of_other_models(main)])
@@ -119,6 +120,7 @@ def _of_test_cohort(judged: Judged) -> list[str]:
     return [
         *([f"{capitalised(_BECAUSE[reason])}."] if reason else []),
         *judged.effect.sentences,
+        *_people_compared(judged),
         *_score_over_everyone(judged),
         *variables.why_confounded(judged),
     ]
@@ -129,6 +131,17 @@ def _cautions_in_test_cohort(judged: Judged) -> list[str]:
     if judged.cohort.verdict == Verdict.DETECTED or judged.cohort.inseparable:
         return [*variables.cautions(judged), *sentences]
     return sentences
+
+
+def _people_compared(judged: Judged) -> list[str]:
+    """Say so if many of the people are at sites with one class, and so count for nothing."""
+    n_compared = judged.cohort.n_compared
+    if n_compared is None or n_compared >= _NEARLY_ALL * judged.effect.n_scored:
+        return []
+    blocks = joined(judged.cohort.scored_within)
+    return [
+        f"Only the {counted(n_compared, 'person')} whose {blocks} has both classes count in it."
+    ]
 
 
 def _score_over_everyone(judged: Judged) -> list[str]:

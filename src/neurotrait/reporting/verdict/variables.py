@@ -150,7 +150,7 @@ def cautions(judged: Judged) -> list[str]:
 
 
 def noteworthy(judged: Judged) -> pd.DataFrame:
-    """Return the tests of nuisance variables that a reader must see, beside the verdict's own."""
+    """Return the tests that a reader must see beside the verdict's own, the gravest first."""
     cohort, tests = judged.cohort, judged.confounds
     is_nuisance = tests["column"].isin(list(cohort.nuisance)) | tests["is_joint"]
     is_clear = (tests["p_partial_fwe"] <= _CLEAR_P) & (tests["r2_partial"] >= _CLEAR_R2)
@@ -161,7 +161,10 @@ def noteworthy(judged: Judged) -> pd.DataFrame:
     )
     if cohort.only_together:
         is_said |= tests["is_joint"]
-    return tests[is_nuisance & is_found & ~is_said]
+    found = tests[is_nuisance & is_found & ~is_said]
+    gravity = found.assign(is_uneven=found["p_target"] <= ALPHA)
+    order = gravity.sort_values(["explains_all", "is_uneven", "r2_partial"], ascending=False).index
+    return found.loc[order]
 
 
 def question(judged: Judged) -> list[str]:

@@ -56,6 +56,8 @@ class Explanations(NamedTuple):
     """A row for each variable and model, with the `COLUMNS`."""
     of_runs: list[list[str]]
     """For each run of the main model, the nuisance variables that could explain its success."""
+    suspects: list[str]
+    """The nuisance variables that account for some of a result. Joint rows hold them all fixed."""
 
 
 class _Held(NamedTuple):
@@ -90,7 +92,7 @@ class Explainer:
         """Test each variable, and then together those that each account for a part."""
         of_runs: list[list[str]] = [[] for _ in self._main.predicted]
         if not self.variables:
-            return Explanations(pd.DataFrame(columns=COLUMNS), of_runs)
+            return Explanations(pd.DataFrame(columns=COLUMNS), of_runs, [])
         partial = self._partial_statistics()
         # One correction, over every variable and every model.
         corrected = corrected_p(np.vstack(list(partial.values()))).reshape(len(partial), -1)
@@ -108,7 +110,7 @@ class Explainer:
                     of_runs[run].append(name)
         table = pd.concat(tables, ignore_index=True)
         table = pd.concat([table, *self._together(table, suspects)], ignore_index=True)
-        return Explanations(table[COLUMNS], of_runs)
+        return Explanations(table[COLUMNS], of_runs, suspects)
 
     @property
     def _main(self) -> HeldOut:

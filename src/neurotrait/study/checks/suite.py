@@ -234,7 +234,7 @@ class Checks:
         tested = [name.removesuffix(TREND) for name in variables if name in self.nuisance]
         conclusion = conclude(
             claim,
-            explanations.table,
+            explanations,
             main_model=next(iter(models)),
             nuisance={name: self.kinds[name] for name in [*tested, *self._inseparable]},
             controlled=self.controlled,

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-import pandas as pd
-
 from neurotrait.stats.confounding import SIGNIFICANT
 from neurotrait.study.checks.columns import TREND
 from neurotrait.study.checks.comparison import Claim
-from neurotrait.study.checks.explanations import TOGETHER
+from neurotrait.study.checks.explanations import Explanations
 from neurotrait.study.summary import Conclusion, Obstacle, Verdict
 
 
 def conclude(
     claim: Claim,
-    tests: pd.DataFrame,
+    explanations: Explanations,
     *,
     main_model: str,
     nuisance: Mapping[str, str],
@@ -21,11 +19,12 @@ def conclude(
     inseparable: Sequence[str],
     ignored: Sequence[str],
 ) -> Conclusion:
-    """Decide on the main model, given the table of confounds' `tests`.
+    """Decide on the main model, given the tests of the confounds.
 
     `nuisance` has each nuisance column's kind. The `inseparable` ones are those that could not be
     controlled.
     """
+    tests = explanations.table
     is_of_parcels = (tests["model"] == SIGNIFICANT).any()
     rows = tests[tests["model"] == (SIGNIFICANT if is_of_parcels else main_model)]
     is_joint = rows["p_target"].isna()
@@ -40,7 +39,7 @@ def conclude(
     jointly = rows["confound"][rows["explains_all"].astype(bool) & is_joint]
     only_together = claim.beats_null and not confounded_by and not jointly.empty
     if only_together:
-        confounded_by = _columns(jointly.iloc[0].split(TOGETHER))
+        confounded_by = _columns(explanations.suspects)
 
     verdict = _verdict(claim, is_explained=bool(confounded_by))
     is_open = verdict == Verdict.INCONCLUSIVE

@@ -315,18 +315,25 @@ def _separated(arms: Arms, drop_from: str | None, same_data: SameData, notes: No
                 n_removed[name, training.name] += len(ids)
                 tests[name] = _without_shared(test, ids, training.name)
             else:
-                refuse_shared(
-                    name,
-                    shared,
-                    "Keep them apart with --where and --test-where, or remove them with "
-                    "--drop-shared training or --drop-shared test.",
-                )
+                refuse_shared(name, shared, _how_to_separate(training.sample))
     for (name, other_name), count in n_removed.items():
         notes.add(
             f"The study removed {counted(count, 'person')} from the cohort {name}, because they or "
             f"their relatives are also in {other_name}."
         )
     return Arms(training, tuple(tests.values()))
+
+
+def _how_to_separate(training: Sample) -> str:
+    fix = (
+        "Keep them apart with --where and --test-where, or remove them with --drop-shared "
+        "training or --drop-shared test."
+    )
+    if "groups" in training.by_default:
+        fix += (
+            f" The column {training.groups} was taken for families, and --groups none ignores it."
+        )
+    return fix
 
 
 def _with_relatives(sample: Sample, ids: set[str]) -> set[str]:

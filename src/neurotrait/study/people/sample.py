@@ -154,6 +154,11 @@ class Sample(Selection):
         """A code for each row's combination of the `block_columns`. The labels are not used."""
         return crossed([self.codes(name) for name in self.block_columns], len(self.table))
 
+    @property
+    def in_mixed_blocks(self) -> np.ndarray:
+        """A mask of the rows in whose block the labels vary. No other row counts in a score."""
+        return pd.Series(self.labels).groupby(self.block_codes).transform("nunique").to_numpy() > 1
+
     def as_scored(self, *, cross_validated: bool) -> People:
         """Return the rows as the statistics of held-out predictions take them."""
         return People(self.labels, self.units, cross_validated).within(self.block_codes)
@@ -187,7 +192,10 @@ class Sample(Selection):
     def describe(self) -> SampleSummary:
         """Count the people, and name the columns that play a part."""
         near_copies = self.table.filter([ID, NEAR_COPY_OF]).dropna()
-        is_scored_within = self.as_scored(cross_validated=False).blocks is not None
+        scored = self.take(self.set_aside) if self.split else self
+        scored_within = [name for name in self.block_columns if scored.codes(name).max() > 0]
+        if scored.as_scored(cross_validated=False).blocks is None:
+            scored_within = []
         return SampleSummary(
             n_participants=self.table[ID].nunique(),
             **self.target.describe(self.table),
@@ -196,7 +204,8 @@ class Sample(Selection):
             blocks=self.blocks,
             within=self.within,
             by_default=list(self.by_default),
-            scored_within=self.block_columns if is_scored_within else [],
+            scored_within=scored_within,
+            n_compared=scored.table[ID][scored.in_mixed_blocks].nunique(),
             standardised_within=list(self.standardised_within),
             n_near_copies=near_copies[ID].nunique() if NEAR_COPY_OF in near_copies else 0,
             measured=list(self.measured),
