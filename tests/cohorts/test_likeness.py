@@ -117,7 +117,7 @@ def test_only_pairs_across_two_cohorts_are_in_both(rng):
     values = scans_of(np.r_[0:100, 0, 100:130, 100, 7], rng)
     training = fingerprints(values[:101])
     shift = rng.normal(size=N_FEATURES)
-    assert people_in_both(training, fingerprints(values[101:] + shift)) == [(7, 31)]
+    assert people_in_both(training, fingerprints(values[101:] + shift)) == [(7, 31, True)]
     assert not people_in_both(training, fingerprints(values[101:-1] + shift))
     assert people_in_both(training, fingerprints(values[-1:])) == [(7, 0)]
 

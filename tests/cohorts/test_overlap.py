@@ -93,7 +93,7 @@ def test_one_cohort_split_by_site_but_not_through_families(fmri_cohort):
     options = SMALLEST | {"test": fmri_cohort, "where": "site=north", "test_where": "site=south"}
     summary = fmri.study(fmri_cohort, out="study", groups="none", **options).summary
     assert summary["n_participants"] == summary["tests"][0]["n_participants"] == 20
-    with pytest.raises(InputError, match="groups=.none. ignores it"):
+    with pytest.raises(InputError, match="family was taken for families"):
         fmri.study(fmri_cohort, out="by-default", **options)
     with pytest.raises(InputError, match="id, group or data"):
         fmri.study(fmri_cohort, out="refused", groups="family", **options)

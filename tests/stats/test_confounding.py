@@ -159,7 +159,7 @@ def test_r_squared_within_classes_equals_two_regressions(is_number):
     rng = np.random.default_rng(0)
     cells = rng.integers(4, size=80)
     values = (cells > 1) + (rng.random(80) if is_number else 1.0 * rng.integers(3, size=80))
-    scores = cells + 0.5 * values + rng.standard_normal((2, 80))
+    scores = cells + 2 * values + rng.standard_normal((2, 80))
 
     def unexplained(*columns):
         design = np.column_stack(columns)
