@@ -55,6 +55,7 @@ from neurotrait.study.design.permutations import fixed_labellings
 from neurotrait.study.design.planner import plan_design
 from neurotrait.study.design.records import Scheme
 from neurotrait.study.models import Scores
+from neurotrait.study.people.controls import with_possible_blocks
 
 _N_FOLDS = 10
 _N_FIXED_PERMUTATIONS = 199
@@ -216,6 +217,22 @@ def scores(
     return outcomes
 
 
+def within_sites(rng, effect=0.0, separate=False):
+    """The score within sites that differ in their class shares and in their features."""
+    sample, features = sites(rng, blocks="site")
+    features += effect * sample.labels[:, None]
+    if separate:
+        held_out = _in_test_set(sample, features[:1].mean(2) - effect / 2)
+    else:
+        sample = with_possible_blocks(sample, is_training=True)
+        held_out = _map_parcels(sample, features[:1], rng).held_out
+    tested, _ = against_chance(held_out, sample, _CHECKS_SEED, Notes())
+    outcomes = {"interval": _interval(asdict(tested))}
+    if not effect:
+        outcomes["p of held-out scores"] = _significant(tested.p)
+    return outcomes
+
+
 def subgroups(rng, n_people, gap):
     """Two halves of a separate test set, whose recalls differ by `gap`."""
     sample = alternating(n_people)
@@ -229,20 +246,24 @@ def subgroups(rng, n_people, gap):
     return {"equivalence": Finding(verdict in (NO_GAP, SMALL_GAP), is_true=gap < MARGIN)}
 
 
-def _test_confound(confound, sample, held_out, left_out):
-    """Return the row of `confounds.tsv`. `left_out` is each person's fold, if a column sets it."""
+def _test_confounds(variables, sample, models, left_out):
+    """Return `confounds.tsv`. `left_out` is each person's fold, if a column sets it."""
     explainer = Explainer(
-        models={"model": held_out},
+        models=models,
         claim=Claim(beats_null=False),
-        variables={"confound": confound},
-        nuisance=["confound"],
+        variables=variables,
+        nuisance=list(variables),
         blocks=[],
         adjusted=[],
         target=sample.target,
         left_out=left_out,
         seed=_CHECKS_SEED,
     )
-    return explainer.explain().table.iloc[0]
+    return explainer.explain().table
+
+
+def _test_confound(confound, sample, held_out, left_out):
+    return _test_confounds({"confound": confound}, sample, {"model": held_out}, left_out).iloc[0]
 
 
 def confound(rng, is_number, of_target, of_confound):
@@ -279,6 +300,26 @@ def sites_left_out(rng):
         "p_full": _significant(row["p_full"]),
         "p of held-out scores": _significant(tested.p),
         "interval": _interval(asdict(tested)),
+    }
+
+
+def many_tests(rng):
+    """Three models and six variables, of which none depends on another within a class."""
+    sample = alternating(120)
+    shared = rng.standard_normal(120) + sample.labels
+    models = {
+        f"model {index}": _in_test_set(sample, (shared + rng.standard_normal(120))[None])
+        for index in range(3)
+    }
+    values = rng.standard_normal((6, 120)) + np.outer([0, 0, 0, 1, 1, 1], sample.labels)
+    variables = {
+        f"variable {index}": Variable(np.exp(row) if index % 2 else row.round(), bool(index % 2))
+        for index, row in enumerate(values)
+    }
+    table = _test_confounds(variables, sample, models, np.zeros(120, int))
+    return {
+        "p_partial_fwe": _significant(table["p_partial_fwe"]),
+        "p_target": _significant(table["p_target"].iloc[0]),
     }
 
 
@@ -436,6 +477,9 @@ DESIGNS = {
     "Scores: about 95%, 60 people": partial(scores, n_people=60, effect=0.65),
     "Scores: separate test set, noise": partial(scores, separate=True),
     "Scores: separate test set, about 80%": partial(scores, effect=0.31, separate=True),
+    "Scores: within unequal sites, noise": within_sites,
+    "Scores: within unequal sites, planted": partial(within_sites, effect=0.3),
+    "Scores: within unequal sites, separate test set": partial(within_sites, separate=True),
     "Subgroups: 2,000 people, gap at the margin": partial(subgroups, n_people=2000, gap=MARGIN),
     "Subgroups: 1,000 people, no gap": partial(subgroups, n_people=1000, gap=0),
     "Subgroups: 400 people, gap of 15 points": partial(subgroups, n_people=400, gap=0.15),
@@ -450,6 +494,7 @@ DESIGNS = {
         confound, is_number=False, of_target=0, of_confound=1
     ),
     "Confound: age, with sites left out": sites_left_out,
+    "Confound: six variables, three models": many_tests,
     "Columns": unrelated_columns,
     "Maps: test cohort is noise": partial(maps, test_effect=0),
     "Maps: real but unrelated": partial(maps, test_effect=1),

@@ -119,7 +119,7 @@ def test_only_pairs_across_two_cohorts_are_in_both(rng):
     shift = rng.normal(size=N_FEATURES)
     assert people_in_both(training, fingerprints(values[101:] + shift)) == [(7, 31, True)]
     assert not people_in_both(training, fingerprints(values[101:-1] + shift))
-    assert people_in_both(training, fingerprints(values[-1:])) == [(7, 0)]
+    assert people_in_both(training, fingerprints(values[-1:])) == [(7, 0, True)]
 
 
 def test_memory_does_not_grow_with_the_square_of_people(rng, monkeypatch):
