@@ -223,3 +223,60 @@ def test_a_site_column_with_one_name_and_empty_cells_is_controlled(audit):
     summary = audit(table).summary
     assert verdict_of(summary) == ("confounded", ["site"], [])
     assert (summary["scored_within"], summary["balanced_accuracy"]) == (["site"], 0.5)
+
+
+# Tables as people write them
+
+
+@pytest.mark.parametrize("spell", ["{:03.0f}Y".format, lambda age: f"{age // 5 * 5:.0f}-x"])
+def test_age_is_a_nuisance_however_it_is_written(audit, spell):
+    ages = [spell(age) for age in 50 + 10 * HIGHER_IF_ILL]
+    summary = audit(predictions(HIGHER_IF_ILL, age=ages)).summary
+    assert verdict_of(summary) == ("confounded", ["age"], [])
+
+
+def test_a_date_that_stands_for_unknown_is_missing(audit):
+    visits = np.r_[["9999-12-31", "0001-01-01"], dates((400 * HIGHER_IF_ILL).round())[2:]]
+    summary = audit(predictions(HIGHER_IF_ILL, visit=visits)).summary
+    assert verdict_of(summary) == ("confounded", ["visit"], [])
+
+
+def test_a_sex_classifier_is_not_confounded_by_sex(audit):
+    table = predictions(TRUE_EFFECT, sex=np.where(IS_ILL, "2", "1"))
+    table = table.replace({"abnormal": "F", "normal": "M"})
+    assert verdict_of(audit(table).summary) == ("detected", [], [])
+
+
+def test_a_record_number_is_no_site(audit):
+    table = predictions(TRUE_EFFECT, hospital_number=np.arange(N_PEOPLE), site=UNEVEN_SITES)
+    summary = audit(table).summary
+    assert (summary["verdict"], summary["blocks"]) == ("detected", "site")
+
+
+def test_a_scanner_that_is_named_for_only_some_people_is_tested(audit):
+    is_new = HIGHER_IF_ILL > 0
+    columns = {"site": np.arange(N_PEOPLE) // 100, "scanner": np.where(is_new, "Prisma", None)}
+    summary = audit(predictions(np.where(is_new, 1.0, -1.0), **columns)).summary
+    assert verdict_of(summary) == ("confounded", ["scanner"], [])
+
+
+def test_a_variable_that_one_class_lacks_is_not_called_cleared(audit):
+    summary = audit(predictions(TRUE_EFFECT, icv=np.where(IS_ILL, noise(5), np.nan))).summary
+    assert "icv" not in summary["nuisance"]
+    assert any("icv has values for only one class" in note for note in summary["notes"])
+
+
+def test_a_fault_in_only_some_of_a_persons_rows_confounds(audit):
+    is_affected = HIGHER_IF_ILL > 0
+    first = predictions(np.where(is_affected, 2.0, -1.0), lead=np.where(is_affected, "off", "on"))
+    second = predictions(np.full(N_PEOPLE, -1.0), lead="on")
+    table = pd.concat([first.assign(run=1), second.assign(run=2)])
+    summary = audit(table, confound="lead", repeats="run").summary
+    assert verdict_of(summary) == ("confounded", ["lead"], [])
+
+
+def test_the_baseline_leaves_out_a_variable_with_very_many_categories(audit, monkeypatch):
+    monkeypatch.setattr("neurotrait.study.checks.suite._MOST_IN_BASELINE", 10)
+    summary = audit(predictions(TRUE_EFFECT, visit=dates(np.arange(N_PEOPLE) // 20))).summary
+    assert "visit" in summary["nuisance"]
+    assert summary["checks"]["baseline_columns"] == ["age", "sex", "visit (trend)"]

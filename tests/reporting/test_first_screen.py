@@ -210,7 +210,7 @@ def test_a_failed_transfer_changes_the_headline(cohort):
     tests = [cohort("same", parcels.SIGN), cohort("other")]
     study = study_of(cohort("training", parcels.SIGN), test=tests, parcels="1-2")
     assert answer(study)[0] == (
-        "Detected. Group (patient or control) is detectable in 2 of 2 parcels. No parcel was "
+        "Detected. Group (patient or control) is detectable in 2 of 2 tested parcels. No parcel was "
         "shown to transfer to other. It transfers to same."
     )
     failed = said(study, "Test in other")

@@ -2,6 +2,7 @@
 
 import pytest
 from calibration import COVERAGE, FALSE_POSITIVES, POWER, Tally, calibrate, judge
+from outcomes import DEFAULT
 
 
 @pytest.mark.parametrize(
@@ -11,6 +12,7 @@ from calibration import COVERAGE, FALSE_POSITIVES, POWER, Tally, calibrate, judg
         ("fMRI: split column, skewed confound", 40),
         ("Scores: separate test set, about 80%", 400),
         ("Confound: skewed, model of it alone", 50),
+        ("Verdict: motion alone", 6),
         ("Maps: real but unrelated", 150),
         ("Subgroups: 2,000 people, gap at the margin", 400),
     ],
@@ -20,6 +22,15 @@ def test_error_rates_show_no_fault(design, n_studies):
     assert not table["fault"].any(), table.to_string()
     powers = table["rate"][table["kind"] == POWER]
     assert (powers > 0.8).all()
+
+
+@pytest.mark.parametrize(("n_hits", "is_fault"), [(90, False), (89, True)])
+def test_a_default_with_less_power_than_the_best_options_is_a_fault(n_hits, is_fault):
+    tallies = [
+        Tally("design", DEFAULT, POWER, n_hits, 200),
+        Tally("design", "--x", POWER, 100, 200),
+    ]
+    assert judge(tallies)["fault"].tolist() == [is_fault, False]
 
 
 def test_free_permutation_would_be_a_fault():

@@ -155,3 +155,25 @@ def test_people_scanned_twice_under_two_ids_share_a_fold(tmp_path):
     assert folds[:10].tolist() == folds[30:].tolist()
     assert study.summary["n_near_copies"] == 20
     assert neurotrait.audit(study, out=tmp_path / "audit").summary["n_near_copies"] == 20
+
+
+def test_numbers_that_start_again_at_each_site_are_asked_about(sample_of):
+    columns = {"site": SITES, "subject_id": ROWS % 8}
+    with pytest.raises(InputError, match="subject_id, 67% .* start again at each site"):
+        sample_of(columns, leave_out="site")
+    assert len(sample_of(columns, leave_out="site", groups="none").table) == 24
+
+
+def test_a_family_code_that_very_many_share_is_no_family(matrix_cohort):
+    families = np.where(np.arange(48) < 16, np.arange(48) // 2 + 1, 0)
+    cohort = matrix_cohort("many", count=48, family_id=families)
+    options = SampleOptions(cohort=cohort.path, target="group")
+    sample = choose_arms(FMRI, options, [], Notes()).training.sample
+    assert [len(ids) for ids in together(sample)] == [2] * 8
+
+
+def test_a_study_of_the_site_does_not_control_for_the_site(matrix_cohort):
+    cohort = matrix_cohort("sites", site=ROWS % 2, site_name=np.resize(["Lyon", "Oslo"], 24))
+    options = SampleOptions(cohort=cohort.path, target="site")
+    sample = choose_arms(FMRI, options, [], Notes()).training.sample
+    assert (sample.blocks, sample.inseparable) == (None, ())

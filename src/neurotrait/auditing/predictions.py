@@ -19,7 +19,7 @@ from neurotrait.study.people.choosing import Choice, choose_sample
 from neurotrait.study.people.controls import with_default_controls, with_possible_blocks
 from neurotrait.study.people.sample import Sample
 from neurotrait.study.targets import HeldOut
-from neurotrait.tables.codes import SEXES, value_key, value_keys
+from neurotrait.tables.codes import SEX_COLUMNS, SEXES, value_key, value_keys
 from neurotrait.tables.ids import ID, plain_id, stem_of
 from neurotrait.tables.numbers import PLACE, column_of
 from neurotrait.tables.participants import find_column, origin_of, read_rows
@@ -180,7 +180,7 @@ def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: 
         for name in table.columns.drop(target)
         if name not in [*checked, *sample.block_columns]
         and not PLACE.fullmatch(name)
-        and value_keys(table[name]).equals(truth)
+        and _repeats(table[name], truth)
     ]
     if copies_of_truth:
         notes.add(
@@ -188,6 +188,14 @@ def _not_of_people(sample: Sample, calls: pd.Series, checked: list[str], notes: 
             f"{listing(copies_of_truth)}."
         )
     return list({*bookkeeping, *outputs, *copies_of_truth})
+
+
+def _repeats(cells: pd.Series, truth: pd.Series) -> bool:
+    """Whether a column is the truth again, where it has values. Sex may be spelt in other ways."""
+    if cells.name.casefold() in SEX_COLUMNS and set(truth) == set(SEXES):
+        return True
+    known = value_keys(cells).dropna()
+    return known.nunique() > 1 and known.equals(truth[known.index])
 
 
 def _gives_calls_away(column: pd.Series, calls: pd.Series) -> bool:

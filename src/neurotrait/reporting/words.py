@@ -90,13 +90,22 @@ def chance_phrase(cohort: SampleSummary, permuted_mean: float | None) -> str:
     return f"where chance is {chance:.0%}"
 
 
+def scored_people(count: int, *, cross_validated: bool) -> str:
+    """Say who was scored, to follow 'In'."""
+    if cross_validated:
+        return f"cross-validation of {counted(count, 'person')}"
+    return counted(count, "held-out person")
+
+
 def against_chance_sentences(
     result: EegSummary | EegTestSummary | AuditSummary, subject_has: str
 ) -> list[str]:
     """State one score with its interval and its p, and then each class's."""
     p = "" if result.p is None else f" (p = {result.p:.3f})"
+    was_cross_validated = isinstance(result, EegSummary) and result.cross_validated
+    people = scored_people(result.n_tested, cross_validated=was_cross_validated)
     sentences = [
-        f"In {counted(result.n_tested, 'held-out person')}, {subject_has} a "
+        f"In {people}, {subject_has} a "
         f"{measure_within(result)} of {result.balanced_accuracy:.1%}"
         f"{interval(result.ci_low, result.ci_high)}, "
         f"{chance_phrase(result, result.permuted_mean)}{p}.",

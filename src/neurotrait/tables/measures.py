@@ -12,7 +12,10 @@ from neurotrait.tables.numbers import PLACE, as_floats
 _AGE = r"age|age[_ ]?\(?(in_)?(yrs|years)\)?|age_at_scan"
 _MOTION = r"mean_fd_measured|(func_)?mean[_ ]?fd|fd[_ ]?mean"
 # These can confound a study too, but are not in the years and millimetres that a page states.
-_OTHER_AGE = r"(interview|scan|eeg)_age|age[_ ]?(at_\w+|\(?(in_)?(months|weeks|days)\)?)"
+_OTHER_AGE = (
+    r"(interview|scan|eeg)_age"
+    r"|age[_ ]?(at_\w+|(group|range|band|bin)s?|\(.*\)|(in_)?(months|weeks|days))"
+)
 _NOT_AGE_AT_RECORDING = r"age[_ ]?at_(?!scan|mri|eeg|visit|recording|baseline|assessment)\w+"
 _OTHER_MOTION = (
     r"(head[_ ]?)?(motion|movement)|((max|median|mean)[_ ]?)?(fd|framewise[_ ]displacement|dvars)"
@@ -42,6 +45,7 @@ _DATE = (
     r"|\d{1,2}[-. ]+[A-Za-z]{3,9}[-., ]+\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4})(?!\d)"
 )
 _MONTHS = 12
+_PLAUSIBLE_YEARS = (1900, 2100)
 
 
 def age_of(table: pd.DataFrame) -> pd.Series:
@@ -73,7 +77,7 @@ def nuisance_kind(table: pd.DataFrame, name: str) -> str | None:
     kind = kind_of(table, name)
     if kind:
         return kind
-    if _is_named(name, _OTHER_AGE) and not _is_named(name, _NOT_AGE_AT_RECORDING):
+    if _is_named(name, f"{_AGE}|{_OTHER_AGE}") and not _is_named(name, _NOT_AGE_AT_RECORDING):
         return "age"
     if _is_named(name, _OTHER_MOTION):
         return "motion"
@@ -89,7 +93,8 @@ def site_column(table: pd.DataFrame) -> str | None:
     # An empty cell counts as a value, since a table may name only the second of two sites.
     places = [name for name in table if PLACE.fullmatch(name)]
     n_values = {name: _keys(table[name]).nunique(dropna=False) for name in places}
-    varying = [name for name in n_values if n_values[name] > 1]
+    # A hospital_number that differs for nearly everyone is a record number.
+    varying = [name for name in n_values if 1 < n_values[name] <= max(2, len(table) / 2)]
     return max(varying, key=lambda name: n_values[name], default=None)
 
 
@@ -102,6 +107,11 @@ def family_column(table: pd.DataFrame) -> str | None:
             if len(n_members) >= _FEWEST_FAMILIES and n_members.max() > 1:
                 n_joined[name] = int((n_members - 1).sum())
     return max(n_joined, key=lambda name: n_joined[name], default=None)
+
+
+def first_numbers(cells: pd.Series) -> pd.Series:
+    """Read the first number in each cell, as of the ages `20-24` and `045Y`."""
+    return as_floats(cells.str.extract(r"(\d+(?:[.,]\d+)?)", expand=False))
 
 
 def days_of(cells: pd.Series) -> pd.Series:
@@ -124,7 +134,7 @@ def days_of(cells: pd.Series) -> pd.Series:
 
 
 def _day_numbers(dates: pd.Series) -> pd.Series:
-    """Count days from 1970. The day is taken to come first unless a date shows that it cannot.
+    """Number the days. The day is taken to come first unless a date shows that it cannot.
 
     Either reading keeps the people of one day together.
     """
@@ -132,7 +142,8 @@ def _day_numbers(dates: pd.Series) -> pd.Series:
     starts_with_year = dates.str.match(r"\d{4}").any()
     is_day_first = not starts_with_year and not (second_field > _MONTHS).any()
     days = pd.to_datetime(dates, format="mixed", dayfirst=is_day_first, errors="coerce")
-    return (days - pd.Timestamp(0)).dt.days
+    is_plausible = days.dt.year.between(*_PLAUSIBLE_YEARS)  # 9999 often stands for unknown
+    return days[is_plausible].map(pd.Timestamp.toordinal).reindex(days.index).astype(float)
 
 
 def _is_named(name: str, pattern: str) -> bool:

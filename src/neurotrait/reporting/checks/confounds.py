@@ -7,6 +7,7 @@ import pandas as pd
 from neurotrait.reporting.verdict.records import Judged
 from neurotrait.reporting.verdict.variables import class_means, meaning_of
 from neurotrait.stats.permutations import ALPHA
+from neurotrait.study.summary import Verdict
 
 
 class CohortTests(NamedTuple):
@@ -15,6 +16,8 @@ class CohortTests(NamedTuple):
     test_cohort: str | None
     deciding_title: str
     """The model whose tests decide the verdict."""
+    has_result: bool
+    """Whether the verdict had anything for those tests to explain."""
     deciding: list[dict[str, Any]]
     found: list[dict[str, Any]]
     """The other models' tests that found something."""
@@ -35,6 +38,7 @@ def tests_by_cohort(cohorts: list[Judged]) -> list[CohortTests]:
             CohortTests(
                 test_cohort=judged.test.name if judged.test else None,
                 deciding_title=judged.summary.model_titles[judged.deciding_model],
+                has_result=judged.cohort.verdict in (Verdict.DETECTED, Verdict.CONFOUNDED),
                 deciding=_in_words(judged, tests[decides]),
                 found=_in_words(judged, tests[~decides & is_found]),
                 rest=_in_words(judged, tests[~decides & ~is_found]),
@@ -59,12 +63,14 @@ def _finding(judged: Judged, row: dict[str, Any]) -> str:
     if row["is_joint"]:
         verb = "could" if row["explains_all"] else "cannot"
         return f"Together they {verb} account for the whole result."
-    if row["explains_all"] and column not in cohort.nuisance:
-        return "It could account for the whole result. Is it a part of the trait?"
+    question = "" if column in cohort.nuisance else " Does it measure the trait itself?"
     if row["inseparable"] or column in cohort.inseparable:
-        return "It cannot be separated from the trait."
+        return f"It tells everyone's class, so it cannot be separated from the trait.{question}"
+    if row["explains_all"] and not row["leans"]:
+        reason = "The classes differ so much in it that"
+        return f"{reason} it could account for the whole result.{question}"
     if row["explains_all"]:
-        return "It could account for the whole result."
+        return f"It could account for the whole result.{question}"
     if column in cohort.scored_within:
         return "It is controlled."
     if not row["leans"]:

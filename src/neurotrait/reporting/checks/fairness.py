@@ -23,7 +23,7 @@ def fairness_sentences(study: Study, summary: CheckedSummary) -> list[str]:
             GAP: f"Accuracy differs by {by}: {widest}.",
             TOO_FEW: (
                 f"There are too few people to tell whether accuracy differs by {by}, or to rule "
-                f"out a gap of {margin}. Here, {widest}."
+                f"out a gap of {margin}."
             ),
             SMALL_GAP: f"Accuracy differs by {by}, but by less than the margin of {margin}.",
             NO_GAP: f"No difference by {by} was found, and every gap is under {margin}.",

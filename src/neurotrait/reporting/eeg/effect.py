@@ -16,7 +16,7 @@ def judged_cohorts(study: Study) -> list[Judged]:
 
 
 def _effect(summary: EegSummary, result: EegSummary | EegTestSummary) -> Effect:
-    sentences = against_chance_sentences(result, "the network has")
+    sentences = against_chance_sentences(result, "the neural network has")
     if result is summary and result.inconclusive_because == Obstacle.NOT_LEARNED:
         sentences.append(f"In its own training people it reaches {summary.training_score:.1%}.")
     return Effect("from the EEG", sentences, result.n_tested)

@@ -7,7 +7,13 @@ from neurotrait.fmri.summary import FmriSummary, FmriTestSummary
 from neurotrait.reporting.fmri.study import count_scored
 from neurotrait.reporting.verdict.records import Effect, Judged
 from neurotrait.reporting.verdict.variables import columns_in
-from neurotrait.reporting.words import chance_phrase, interval, joined, measure_within
+from neurotrait.reporting.words import (
+    chance_phrase,
+    interval,
+    joined,
+    measure_within,
+    scored_people,
+)
 from neurotrait.storage.folders import Study
 from neurotrait.study.summary import Verdict, read_summary
 from neurotrait.study.targets import stored_target
@@ -29,7 +35,8 @@ def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) ->
     sentences = []
     if test and test.n_to_hold:
         sentences.append(_held(test.n_held or 0, test.n_to_hold))
-    sentences.append(f"In {counted(n_people, 'held-out person')}, {_best(result, parcels)}.")
+    people = scored_people(n_people, cross_validated=summary.cross_validated and not test)
+    sentences.append(f"In {people}, {_best(result, parcels)}.")
     if result.n_parcels > 1 and not test:
         sentences.append(
             f"The mean of all {result.n_parcels:,} parcels is {result.balanced_accuracy:.1%}"
@@ -45,15 +52,20 @@ def _effect(study: Study, summary: FmriSummary, test: FmriTestSummary | None) ->
         )
     if result.verdict == Verdict.NOT_DETECTED and parcels["high"].count():
         sentences.append(f"A true score of up to {parcels['high'].max():.1%} is still possible.")
-    return Effect(_where(result), sentences, n_people)
+    is_partial = bool(study.manifest["options"]["parcels"])
+    if is_partial and not test:
+        n_in_cohort = summary.cohort_summary["n_parcels"]
+        sentences.append(f"The option --parcels chose these from the cohort's {n_in_cohort:,}.")
+    return Effect(_where(result, is_partial=is_partial), sentences, n_people)
 
 
 def _held(n_held: int, n_to_hold: int) -> str:
     if n_to_hold == 1:
-        verb = "held" if n_held else "did not hold"
-        return f"The training cohort's one significant parcel {verb} here."
+        verb = "is" if n_held else "is not"
+        return f"The training cohort's one significant parcel {verb} significant here."
     return (
-        f"Of the training cohort's {n_to_hold:,} significant parcels, {n_held or 'none'} held here."
+        f"Of the {n_to_hold:,} parcels that were significant in training, {n_held or 'none'} "
+        f"{'are' if n_held > 1 else 'is'} significant here."
     )
 
 
@@ -95,11 +107,12 @@ def _significance(result: FmriSummary | FmriTestSummary) -> str:
     subject = f"{result.n_significant:,} parcels pass"
     if result.n_significant < 2:
         subject = "One parcel passes" if result.n_significant else "No parcel passes"
-    return f"{subject} the significance threshold of {result.threshold:.1%}."
+    allows = ", which allows for the number of parcels" if result.n_parcels > 1 else ""
+    return f"{subject} the significance threshold of {result.threshold:.1%}{allows}."
 
 
-def _where(result: FmriSummary | FmriTestSummary) -> str:
-    parcels = counted(result.n_parcels, "parcel")
+def _where(result: FmriSummary | FmriTestSummary, *, is_partial: bool) -> str:
+    parcels = counted(result.n_parcels, "tested parcel" if is_partial else "parcel")
     if result.n_parcels == 1:
         return "in the one parcel tested"
     if not result.n_significant:

@@ -14,6 +14,7 @@ from neurotrait.study.targets import Target, stored_target
 from neurotrait.tables.ids import ID
 
 _FEWEST_PARCELS_LISTED = 10
+_MOST_PARCELS_LISTED = 30
 
 
 class Arm(NamedTuple):
@@ -79,10 +80,10 @@ def _ranked_parcels(study: Study, target: Target) -> pd.DataFrame:
 
 
 def _parcels_to_list(parcels: pd.DataFrame, arms: list[Arm]) -> pd.DataFrame:
-    """Return the first few of the ranked parcels, and any other that is significant in an arm."""
+    """Return the first few of the ranked parcels, and some more that are significant in an arm."""
     is_listed = parcels[[f"significant{arm.suffix}" for arm in arms]].any(axis=1)
     is_listed.iloc[:_FEWEST_PARCELS_LISTED] = True
-    return parcels[is_listed]
+    return parcels[is_listed].head(_MOST_PARCELS_LISTED)
 
 
 def _arms(study: Study, summary: FmriSummary) -> list[Arm]:

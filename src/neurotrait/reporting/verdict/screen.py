@@ -175,9 +175,13 @@ def _controls(judged: Judged) -> list[str]:
         sentences.append(f"The features were adjusted for {joined(summary.adjust)}.")
     standardised = [*summary.standardised_within, *filter(None, [summary.within.get("harmonise")])]
     if standardised and judged.study.kind == Kind.FMRI_STUDY:
-        sentences.append(f"The features were standardised within each {joined(standardised)}.")
+        only_in_training = summary.standardised_within and judged.study.manifest["options"]["test"]
+        whose = "The training cohort's" if only_in_training else "The"
+        sentences.append(f"{whose} features were standardised within each {joined(standardised)}.")
     # An audit draws no folds, so it cannot say that relatives were kept on one side of them.
-    treated = "counted as one observation" if judged.is_audit else "were kept together"
+    treated = "were never split between training and testing"
+    if judged.is_audit:
+        treated = "counted as one observation"
     if summary.groups:
         sentences.append(f"People with the same {summary.groups} {treated}.")
     if summary.n_near_copies:

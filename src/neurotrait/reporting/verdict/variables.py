@@ -9,6 +9,7 @@ from neurotrait.reporting.verdict.records import Judged
 from neurotrait.reporting.verdict.removal import option
 from neurotrait.reporting.words import capitalised, class_name, joined
 from neurotrait.stats.permutations import ALPHA
+from neurotrait.storage.kinds import Kind
 from neurotrait.study.checks.columns import MEASURED, TREND
 from neurotrait.study.checks.explanations import TOGETHER
 from neurotrait.study.summary import Verdict
@@ -28,7 +29,7 @@ _MEANING_OF_MEASURE = {
     "mains_power": "mains noise",
     "amplitude": "the signal's amplitude",
     "seconds": "the recording's length",
-    "repaired": "the share that artifact removal repaired",
+    "repaired": "the share of the recording with artifacts",
     "flat_channels": "which channels are flat",
     "bad_channels": "which channels are bad",
     "n_bad_channels": "the number of bad channels",
@@ -36,6 +37,7 @@ _MEANING_OF_MEASURE = {
 # A dependence that cannot have raised the score is on the first screen only if it is this clear.
 _CLEAR_P = 0.01
 _CLEAR_R2 = 0.05
+_MOTION = {"mean_fd", "motion"}
 _MOSTLY_KNOWN = 0.5
 _MOST_MEASURES_NAMED = 2
 
@@ -101,6 +103,14 @@ def what_was_checked(judged: Judged) -> list[str]:
     """Name the nuisance variables that a detected result outlasted, and those that were exempt."""
     cohort = judged.cohort
     sentences = _outlasted(judged) if cohort.verdict == Verdict.DETECTED else []
+    needs_motion = judged.study.kind == Kind.FMRI_STUDY and cohort.verdict == Verdict.DETECTED
+    if (
+        needs_motion
+        and cohort.nuisance
+        and not cohort.ignored
+        and _MOTION.isdisjoint(cohort.nuisance.values())
+    ):
+        sentences.append("Head motion could not be checked, for lack of a usable measure.")
     if cohort.ignored:
         sentences.append(f"At your request, {joined(cohort.ignored)} went unchecked.")
     return sentences
@@ -142,7 +152,9 @@ def cautions(judged: Judged) -> list[str]:
     inseparable = [name for name in cohort.inseparable if name not in cohort.confounded_by]
     if inseparable:
         sentences.append(_tells_the_class(judged, inseparable))
-    for _, rows in noteworthy(judged).groupby("column", sort=False):
+    tests = judged.confounds
+    for column in noteworthy(judged)["column"].unique():
+        rows = tests[(tests["column"] == column) & (tests["leans"] | tests["explains_all"])]
         # A date has tests by day and as a trend. Each model's graver one is enough.
         gravest_first = rows.sort_values("explains_all", ascending=False, kind="stable")
         sentences.append(_dependence(judged, gravest_first.drop_duplicates("model").sort_index()))
@@ -174,13 +186,13 @@ def question(judged: Judged) -> list[str]:
         return []
     if len(columns) == 1:
         sentences = [
-            f"The column {columns[0]} could account for the whole result. Is it a part of the "
-            "trait, as a symptom score is? The verdict assumes that it is."
+            f"The column {columns[0]} could account for the whole result. Does it measure the "
+            "trait itself, as a symptom score does? The verdict assumes that it does."
         ]
     else:
         sentences = [
-            f"The columns {joined(columns)} could each account for the whole result. Are they "
-            "parts of the trait, as symptom scores are? The verdict assumes that they are."
+            f"The columns {joined(columns)} could each account for the whole result. Do they "
+            "measure the trait itself, as symptom scores do? The verdict assumes that they do."
         ]
     column = columns[0]
     if judged.test and column not in set(judged.study.table("associations")["column"]):
@@ -188,8 +200,8 @@ def question(judged: Judged) -> list[str]:
     could_be_codes = column in set(judged.means["confound"]) and not is_amount(column)
     advice = option("--confound", column + AS_NUMBER if could_be_codes else column)
     if len(columns) == 1:
-        return [*sentences, f"If it is not, give {advice}."]
-    return [*sentences, f"Name any that is not, as in {advice}."]
+        return [*sentences, f"If it is a confound instead, give {advice}."]
+    return [*sentences, f"If one is a confound instead, name it, as in {advice}."]
 
 
 def _dependence(judged: Judged, rows: pd.DataFrame) -> str:
@@ -210,17 +222,17 @@ def _dependence(judged: Judged, rows: pd.DataFrame) -> str:
         "their variance within a class."
     )
     if rows["p_target"].min() > ALPHA:
-        return f"{opening} It does not differ clearly between the classes."
+        return f"{opening} The classes do not differ clearly in it."
     if explained.empty and first["column"] in judged.cohort.adjust:
         # Regressing out what goes with the trait leaves a dependence of the opposite sign.
         return (
             f"{opening} Adjusting for a variable that differs between the classes can cause that."
         )
     means = class_means(judged, first["column"])
-    differs = f"It differs between the classes{f', averaging {means}' if means else ''}"
+    differs = f"The classes differ in it{f' (it averages {means})' if means else ''}"
     if explained.empty:
         return f"{opening} {differs}, so it may have raised the accuracy."
-    return f"{opening} {differs}, and {whole_result}."
+    return f"{opening} {differs}, and it {whole_result}."
 
 
 def _of_models(judged: Judged, rows: pd.DataFrame) -> str:

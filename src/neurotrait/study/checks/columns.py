@@ -82,6 +82,21 @@ def by_case(column: pd.Series, case_codes: np.ndarray) -> pd.Series:
     return rows_by_case.first().where(rows_by_case.nunique() == 1)
 
 
+def of_all_rows(column: pd.Series, case_codes: np.ndarray) -> pd.Series:
+    """Give each case its rows' mean, or the set of their categories.
+
+    A fault in only some of a person's recordings is in their score too, so it must not be lost.
+    """
+    rows_by_case = column.groupby(case_codes)
+    if column.dtype == float:
+        return rows_by_case.mean()
+    is_mixed = (rows_by_case.transform("nunique") > 1).to_numpy() & column.notna().to_numpy()
+    sets = column[is_mixed].groupby(case_codes[is_mixed]).agg(lambda cells: repr(sorted({*cells})))
+    values = rows_by_case.first()
+    values[sets.index] = sets.astype("str")
+    return values
+
+
 def as_variable(column: pd.Series) -> Variable:
     """Turn floats, or text, into an array that the statistics can use."""
     if column.dtype == float:

@@ -39,6 +39,8 @@ CONFOUNDS_ONLY = "confounds_only"
 _NAMED = "named"
 _MOST_FOUND = 20
 _FEWEST_IN_CATEGORY = 5
+_MOST_IN_BASELINE = 200
+"""Each category is a feature of that model, which thousands of days would make too slow."""
 
 
 class Assessment(NamedTuple):
@@ -159,12 +161,23 @@ class Checks:
         """The variables that can decide the verdict. The labels had no part in choosing them."""
         names = [name for name in self.variables if name.removesuffix(TREND) in self.kinds]
         unneeded = [name for name in self.cases.block_columns if not self._is_informative(name)]
-        return [name for name in names if self._varies_in_folds(name) and name not in unneeded]
+        names = [name for name in names if self._varies_in_folds(name) and name not in unneeded]
+        target, labels = self.cases.target, self.cases.labels
+        one_sided = [
+            name for name in names if not target.varies(labels[self.variables[name].known])
+        ]
+        for name in one_sided:
+            self.notes.add(
+                f"The column {name.removesuffix(TREND)} has values for only one class, so it could "
+                "not be checked as a confound."
+            )
+        return [name for name in names if name not in one_sided]
 
     @property
     def baseline_columns(self) -> list[str]:
         """The nuisance variables that a model can learn from."""
-        return [name for name in self.nuisance if self._is_informative(name)]
+        informative = [name for name in self.nuisance if self._is_informative(name)]
+        return [name for name in informative if self._n_categories(name) <= _MOST_IN_BASELINE]
 
     @property
     def left_out(self) -> np.ndarray:
@@ -290,6 +303,10 @@ class Checks:
                     rows.append((name, class_name, len(values), values.mean()))
         return pd.DataFrame(rows, columns=["confound", "class", "n", "mean"])
 
+    def _n_categories(self, name: str) -> int:
+        variable = self.variables[name]
+        return 0 if variable.is_number else pd.Series(variable.values).nunique()
+
     def _varies_in_folds(self, name: str) -> bool:
         """Rule out what merely names the folds."""
         values = pd.Series(self.variables[name].values)
@@ -299,7 +316,5 @@ class Checks:
         """Also rule out categories as small as matched pairs, unless the user named them."""
         if name not in self.variables or not self._varies_in_folds(name):
             return False
-        variable = self.variables[name].take(self.variables[name].known)
-        if variable.is_number or name in self.named:
-            return True
-        return len(variable.values) >= _FEWEST_IN_CATEGORY * (variable.codes.max() + 1)
+        n_known = self.variables[name].known.sum()
+        return name in self.named or n_known >= _FEWEST_IN_CATEGORY * self._n_categories(name)

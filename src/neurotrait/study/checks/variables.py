@@ -11,16 +11,16 @@ from neurotrait.study.checks.columns import (
     TREND,
     NamedColumn,
     as_variable,
-    by_case,
     find_named,
     is_measure,
+    of_all_rows,
     read_column,
     with_singles_joined,
 )
 from neurotrait.study.checks.confounds import FEWEST_PEOPLE, can_be_tested
 from neurotrait.study.people.sample import NEAR_COPY_OF, Sample
 from neurotrait.tables.ids import ID
-from neurotrait.tables.measures import days_of
+from neurotrait.tables.measures import days_of, first_numbers
 from neurotrait.tables.numbers import PLACE, column_of, refuse_unclear_numbers
 from neurotrait.tables.participants import ID_IN_COHORT
 
@@ -54,9 +54,12 @@ def read_variables(
             continue
         option = "--confound" if name in named else None
         column = read_column(sample.table, name, as_category=name in categorical, option=option)
-        if name in sample.block_columns:  # people with no site form a block too
+        if name in sample.block_columns or PLACE.fullmatch(name):  # no site is a site of its own
             column = column.fillna("")
-        variables[name] = as_variable(by_case(column, case_codes))
+        elif kinds.get(name) == "age" and column.dtype != float and name not in categorical:
+            ages = first_numbers(column)
+            column = ages if ages.count() == column.count() else column
+        variables[name] = as_variable(of_all_rows(column, case_codes))
         if kinds.get(name) == MEASURED:  # most sets of bad channels occur once
             variables[name] = with_singles_joined(variables[name])
     return {name: variable for name, variable in variables.items() if can_be_tested(variable)}

@@ -83,7 +83,7 @@ def smaller_designs(design: Design) -> list[Design]:
 
 def leave_out_folds(sample: Sample, column: str) -> np.ndarray:
     """Make a fold of each value of the `--leave-out` column."""
-    folds, units, table = sample.codes(column), sample.units, sample.table
+    folds, units, table = sample.codes(column), sample.stated_units, sample.table
     n_folds = folds.max() + 1
     if not 2 <= n_folds <= _MOST_LEFT_OUT:
         raise InputError(

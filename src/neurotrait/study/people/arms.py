@@ -32,7 +32,6 @@ from neurotrait.study.people.controls import (
     without_inseparable_adjustments,
 )
 from neurotrait.study.people.sample import Sample
-from neurotrait.tables.codes import is_known
 from neurotrait.tables.ids import ID
 from neurotrait.tables.measures import site_column
 from neurotrait.tables.numbers import as_floats, is_amount
@@ -88,7 +87,9 @@ class Arm:
         """Its people, for code that has no need of their labels."""
         table, groups = self.sample.table, self.sample.groups
         if groups:  # having no family is nothing that a training and a test person share
-            known_groups = table[groups].where(is_known(table[groups]), f"unknown in {self.role}")
+            known_groups = table[groups].where(
+                self.sample.is_in_a_group(groups), f"unknown in {self.role}"
+            )
             table = table.assign(**{groups: known_groups})
         return Subset(self.cohort, table, groups)
 

@@ -169,7 +169,7 @@ def with_given_split(sample: Sample) -> Sample:
             f"test set: {listing(sample.table[ID][is_on_both_sides].unique())}. Put each in one."
         )
     is_related = np.isin(sample.units, sample.units[set_aside]) & ~set_aside
-    return sample.without(is_related, "has a relative or a near copy in the test set")
+    return sample.without_relatives(is_related, "has a relative or a near copy in the test set")
 
 
 def _unless_off(typed: str | None) -> str | None:

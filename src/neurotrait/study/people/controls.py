@@ -14,6 +14,7 @@ from neurotrait.stats.strata import crossed, linked
 from neurotrait.study.people.sample import NEAR_COPY_OF, Covariate, Sample
 from neurotrait.tables.ids import ID
 from neurotrait.tables.measures import days_of, family_column, site_column
+from neurotrait.tables.numbers import PLACE
 
 
 def with_default_controls(
@@ -26,7 +27,8 @@ def with_default_controls(
     """
     taken = {name.casefold() for name in (*ignored, sample.target.column)}
     columns = sample.table[[name for name in sample.table if name.casefold() not in taken]]
-    if sample.blocks is None and not is_off(blocks):
+    # If the target is itself a site, another column of sites most likely names the same ones.
+    if sample.blocks is None and not is_off(blocks) and not PLACE.fullmatch(sample.target.column):
         controlled = [*sample.block_columns, *sample.inseparable]
         site = site_column(columns.drop(columns=controlled, errors="ignore"))
         if site:
@@ -55,8 +57,8 @@ def with_near_copies(
     first_of_set = ids.to_series().groupby(linked(len(ids), first, second)).transform("first")
     notes.add(
         f"In the cohort {cohort}, {counted(len(ids), 'person')} have data that are near copies of "
-        "another person's, as with twins or one person under two ids. The study treats each such "
-        "set of people as one family.",
+        "another person's, as with twins or one person under two ids. Each such set of people was "
+        "treated as one family, and never split.",
         about=ids,
     )
     return sample.with_column(NEAR_COPY_OF, sample.table[ID].map(first_of_set).astype("str"))
@@ -70,7 +72,7 @@ def with_one_fold_each(sample: Sample) -> Sample:
     # A person, or a group that the user named, at two sites is refused instead.
     has_one_site = sites.groupby(sample.stated_units).transform("nunique") == 1
     reason = f"has a relative or a near copy at another {sample.leave_out}"
-    return sample.without((is_elsewhere & has_one_site).to_numpy(), reason)
+    return sample.without_relatives((is_elsewhere & has_one_site).to_numpy(), reason)
 
 
 def without_inseparable_adjustments(sample: Sample, notes: Notes) -> Sample:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from neurotrait.cohorts.selection import Selection
+from neurotrait.errors import InputError
 from neurotrait.notes import FEWEST_SHOWN
 from neurotrait.stats.intervals import People
 from neurotrait.stats.strata import crossed, linked
@@ -23,6 +24,8 @@ from neurotrait.tables.participants import ID_IN_COHORT
 
 TEST_SET_NAMES = ("eval", "evaluation", "test", "testing")
 """The values by which a `split` column sets people aside, in lower case."""
+_LARGEST_FAMILY = 20
+_MOST_RELATIVES_LOST = 0.2
 NEAR_COPY_OF = "near_copy_of"
 """A column that a study adds. People whose data are near copies have the first one's id in it."""
 
@@ -108,13 +111,33 @@ class Sample(Selection):
         """The same, but without the families and near copies that the study found by itself."""
         return self._joined_by([] if "groups" in self.by_default else [self.groups])
 
+    def is_in_a_group(self, column: str) -> np.ndarray:
+        """Mark the rows that a column of groups links to others, as an empty cell does not.
+
+        Nor does a value that too many share for a family, such as 0, if the study found the column.
+        """
+        is_linked = is_known(self.table[column]).to_numpy()
+        if column == self.groups and "groups" in self.by_default:
+            sizes = self.table[ID].groupby(self.codes(column)).transform("nunique")
+            return is_linked & (sizes <= _LARGEST_FAMILY).to_numpy()
+        return is_linked
+
+    def without_relatives(self, rows: np.ndarray, reason: str) -> Self:
+        """Leave out people whose relatives are on another side, but ask first if they are many."""
+        if "groups" in self.by_default and rows.mean() > _MOST_RELATIVES_LOST:
+            raise InputError(
+                f"By the column {self.groups}, {rows.mean():.0%} of the sample {reason}. If its "
+                "values are not families, or start again at each site, give --groups none."
+            )
+        return self.without(rows, reason)
+
     def _joined_by(self, columns: list[str | None]) -> np.ndarray:
         """Give one code to all rows that an id, or a value in one of the columns, links."""
         ids = pd.factorize(self.table[ID])[0]
         rows, first_alike = np.arange(len(ids)), [_first_alike(ids)]
         for name in columns:
             if name and name in self.table:
-                is_linked = is_known(self.table[name]).to_numpy()
+                is_linked = self.is_in_a_group(name)
                 first_alike.append(np.where(is_linked, _first_alike(self.codes(name)), rows))
         if len(first_alike) == 1:
             return ids
