@@ -210,11 +210,13 @@ def test_a_failed_transfer_changes_the_headline(cohort):
     tests = [cohort("same", parcels.SIGN), cohort("other")]
     study = study_of(cohort("training", parcels.SIGN), test=tests, parcels="1-2")
     assert answer(study)[0] == (
-        "Detected. Group (patient or control) is detectable in 2 of 2 tested parcels. No parcel was "
-        "shown to transfer to other. It transfers to same."
+        "Detected. Group (patient or control) is detectable in 2 of 2 tested parcels. No parcel "
+        "was shown to transfer to other. It transfers to same."
     )
     failed = said(study, "Test in other")
-    assert failed.startswith("Not detected. Of the training cohort's 2 significant parcels, none")
+    assert failed.startswith(
+        "Not detected. Of the 2 parcels that were significant in training, none"
+    )
     assert f"threshold of {study.summary['tests'][1]['threshold']:.1%}" in failed
     assert said(study, "Next").startswith("Give --harmonise cohort")
 

@@ -331,9 +331,7 @@ def _how_to_separate(training: Sample) -> str:
         "training or --drop-shared test."
     )
     if "groups" in training.by_default:
-        fix += (
-            f" The column {training.groups} was taken for families, and --groups none ignores it."
-        )
+        fix += f" The column {training.groups} was taken for families. If it is not, give --groups none."
     return fix
 
 
