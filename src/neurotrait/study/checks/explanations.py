@@ -47,6 +47,9 @@ TOGETHER = " + "
 # within a class. Accounting for this share of a result then shows the dependence.
 _TELLING_SHARE = 1 / 3
 _MOST = 0.5
+# No confound is held perfectly fixed. So the full test is made as cautious in a separate test set
+# as cross-validation requires: without that, 6% of simulated artefacts passed it there.
+_WITH_MARGIN = True
 
 
 class Explanations(NamedTuple):
@@ -263,20 +266,19 @@ class Explainer:
             streams.CONFOUND_TESTS.generator(self.seed),
         )
         by_model = tested.statistics[:n_models]
-        p = np.array([fixed_p(row, cross_validated=people.cross_validated) for row in by_model])
-        p = _with_margin(p, people)
+        p = np.array([fixed_p(row, cross_validated=_WITH_MARGIN) for row in by_model])
         if SIGNIFICANT in self._tested:
-            p[-1], explains_run = self._of_significant_runs(tested, people)
+            p[-1], explains_run = self._of_significant_runs(tested)
         return _Held(known.sum(), p, tested.share[:n_models], explains_run)
 
-    def _of_significant_runs(self, tested: FullTest, people: People) -> tuple[float, np.ndarray]:
+    def _of_significant_runs(self, tested: FullTest) -> tuple[float, np.ndarray]:
         """Return the p that anything is left of the significant runs, and mark those explained.
 
         The labels chose those runs, so the test is corrected over all runs and their mean.
         """
         n_models, significant = len(self._tested), self._significant
         family = np.vstack([tested.statistics[n_models:], tested.statistics[:1]])
-        p = _with_margin(corrected_p(family, cross_validated=people.cross_validated), people)
+        p = corrected_p(family, cross_validated=_WITH_MARGIN)
         is_explained = np.zeros(len(family) - 1, bool)
         # Among many parcels, some would otherwise be marked for a slight dependence.
         is_mostly_explained = tested.share[n_models:][significant] >= _MOST
@@ -303,12 +305,3 @@ class Explainer:
             "explains_all": held.p > ALPHA,
         }
         return [pd.DataFrame(columns)[is_open]]
-
-
-def _with_margin(p: np.ndarray, people: People) -> np.ndarray:
-    """Make the full test two-sided in a separate test set.
-
-    There it is exact, so it would let 5% of artefacts pass, beside those that the other two
-    conditions miss. Under cross-validation its correction leaves such a margin already.
-    """
-    return p if people.cross_validated else np.minimum(2 * p, 1.0)

@@ -331,7 +331,8 @@ def _how_to_separate(training: Sample) -> str:
         "training or --drop-shared test."
     )
     if "groups" in training.by_default:
-        fix += f" The column {training.groups} was taken for families. If it is not, give --groups none."
+        fix += f" The column {training.groups} was taken for families."
+        fix += " If that is wrong, give --groups none."
     return fix
 
 
