@@ -109,8 +109,16 @@ def test_p_values_hold_their_rate_when_the_sides_have_unlike_shares(matrix_cohor
 @pytest.mark.parametrize(
     ("split", "choices", "message"),
     [
-        (["train", "train", "train", "test"], {}, "The test set in the column split has one class"),
-        (["train", "test", "test", "test"], {}, "The training set in the column split has one"),
+        (
+            ["train", "train", "train", "test"],
+            {"groups": "none"},
+            "The test set in the column split has one class",
+        ),
+        (
+            ["train", "test", "test", "test"],
+            {"groups": "none"},
+            "The training set in the column split has one",
+        ),
         (["train", "test", "test", "train"], {"groups": "family"}, "in both the training and the"),
         (["pilot", "pilot", "test", "test"], {}, "marks a test set, but marks nobody as train"),
     ],

@@ -7,7 +7,7 @@ import pandas as pd
 
 from neurotrait.tables.codes import SEX_COLUMNS, is_known, value_keys
 from neurotrait.tables.ids import ID
-from neurotrait.tables.numbers import PLACE, as_floats
+from neurotrait.tables.numbers import MOST_CODES, PLACE, as_floats
 
 _AGE = r"age|age[_ ]?\(?(in_)?(yrs|years)\)?|age_at_scan"
 _MOTION = r"mean_fd_measured|(func_)?mean[_ ]?fd|fd[_ ]?mean"
@@ -94,7 +94,7 @@ def site_column(table: pd.DataFrame) -> str | None:
     places = [name for name in table if PLACE.fullmatch(name)]
     n_values = {name: _keys(table[name]).nunique(dropna=False) for name in places}
     # A hospital_number that differs for nearly everyone is a record number.
-    varying = [name for name in n_values if 1 < n_values[name] <= max(2, len(table) / 2)]
+    varying = [name for name in n_values if 1 < n_values[name] <= max(MOST_CODES, len(table) / 2)]
     return max(varying, key=lambda name: n_values[name], default=None)
 
 

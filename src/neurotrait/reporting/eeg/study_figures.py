@@ -86,7 +86,8 @@ def draw_confusion(figure: Figure, predictions: pd.DataFrame, summary: EegSummar
     edges = [-0.5, 0.5, 1.5]
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares):
-        text = f"{share:.0%}\n{round(people[row, column], 1):g} people"
+        count = round(people[row, column], 1)
+        text = f"{share:.0%}\n{count:g} {'person' if count == 1 else 'people'}"
         colour = "white" if share > 0.6 else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour)
     labels = short_labels(classes, 16)
