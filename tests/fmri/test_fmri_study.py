@@ -86,6 +86,7 @@ def test_dead_parcels_are_imputed_or_left_out(tmp_path, simulate_series):
     assert parcels["p_fwe"].isna().all()
     assert study.summary["n_participants"] == 40
     assert study.summary["n_features"] == 10
+    assert study.summary["notes"][-2].endswith("were left out of every model: parcel 12.")
     assert "were imputed for 2 people." in study.summary["notes"][-1]
     assert study.summary["notes"][-1].endswith("This concerns sub-016, sub-017.")
     assert "without using the labels.</li>" in study.report.read_text("utf-8")

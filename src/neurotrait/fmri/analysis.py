@@ -156,7 +156,7 @@ def _study_parcels(people: Subset, options: FmriStudyOptions, notes: Notes) -> p
         notes.add(
             f"Parcels that are dead (have no usable signal) in over {MAX_DEAD_SHARE:.0%} of the "
             "people were left out of every model: parcel "
-            f"{listing(table['parcel'][table['usable']], 20)}."
+            f"{listing(table['parcel'][~table['usable']], 20)}."
         )
     dead = dead_parcels(people)
     imputed = dead[dead["parcel"].isin(table["parcel"][table["usable"]])]
